@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := common gateway hub models sensors simulators
+
+.PHONY: demo test lint types
+
+demo: .venv/demo-installed
+	$(BIN)/pulsegate demo $(ARGS)
+
+test: .venv/test-installed
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd .typing && ../$(BIN)/lint-imports --config ../pyproject.toml
+
+types: .venv/test-installed .typing
+	cd .typing && ../$(BIN)/mypy --config-file ../pyproject.toml $(PACKAGES:%=-p pulsegate.%)
+
+# mypy and editors cannot follow setuptools' package-dir, so they get links under the installed names.
+.typing:
+	mkdir -p .typing/pulsegate
+	for package in $(PACKAGES); do ln -s ../../$$package .typing/pulsegate/$$package; done
+
+$(BIN)/pip:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pulsegate needs Python 3.11 or newer")'
+	$(PYTHON) -m venv .venv
+
+.venv/demo-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[hub]'
+	touch $@
+
+.venv/test-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[hub,lab,dev]'
+	touch $@

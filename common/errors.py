@@ -1,0 +1,19 @@
+"""Errors, sorted by what the caller does next."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(Exception):
+    """The user must change something. The message names the cause and the fix; the exit status is 2."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import inside the block into one line that says what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{error.name} is not installed. In the pulsegate folder, run: pip install '.[{extra}]'"
+        ) from error

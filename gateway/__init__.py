@@ -1,0 +1,1 @@
+"""The Monitor, the journal, the links and the daemon that joins them."""

@@ -1,0 +1,32 @@
+"""The `pulsegate` command."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from pulsegate.common.errors import InputError
+from pulsegate.gateway.cli import commands
+
+
+def build_app() -> typer.Typer:
+    """Gather the `commands` of every module in the `commands` package."""
+    app = typer.Typer(
+        help="A heart monitor that says low, average, high or unknown, and why. Not a medical device.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").commands)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="pulsegate")
+    except InputError as error:
+        print(f"pulsegate: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""The Monitor: chunks in, messages out."""

@@ -1,0 +1,126 @@
+"""The journalled messages. On the wire, an `Envelope` and one body share a flat JSON object.
+
+Bodies hold no absolute time, only offsets from the envelope's `time`, so the Monitor needs no clock.
+"""
+
+from datetime import datetime
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta, Struct
+
+Level = Literal[0, 1, 2]
+Label = Literal["low", "average", "high", "unknown"]
+Origin = Literal["live", "replay", "simulated"]
+AlarmState = Literal["raised", "cleared", "acknowledged"]
+DeviceId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+
+LABELS: dict[Level | None, Label] = {0: "low", 1: "average", 2: "high", None: "unknown"}
+RISK_INTERVAL_S = 10
+RISK_VALID_S = 30
+
+
+class Envelope(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Who said it and when. `(device, stream, seq)` identifies a message."""
+
+    device: DeviceId
+    stream: Annotated[str, Meta(min_length=1, max_length=64)]
+    seq: Annotated[int, Meta(ge=1, le=2**53)]
+    time: Annotated[datetime, Meta(tz=True)]
+    time_synced: bool
+    source: Origin
+    valid_until: Annotated[datetime, Meta(tz=True)] | None = None
+    """On `risk` only: after this time, read the level as unknown."""
+
+
+class ModelOutput(Struct, frozen=True):
+    name: str
+    version: str
+    output: dict[str, float] | None
+    """Probabilities by name; null while the model has no usable input."""
+
+
+class Background(Struct, frozen=True, kw_only=True):
+    """Long-term risk from the profile. It never raises an alarm."""
+
+    disease_probability: float | None
+    model: str | None
+    framingham_10y_percent: float | None
+    missing: list[str]
+
+
+class Risk(Struct, frozen=True, kw_only=True):
+    topic: ClassVar[str] = "risk"
+
+    level: Level | None
+    label: Label
+    reasons: list[str]
+    """The most serious first."""
+    models: list[ModelOutput] = []
+    background: Background | None = None
+
+
+class Vitals(Struct, frozen=True, kw_only=True):
+    """The latest window. A value that could not be measured is null, and `reasons` says why."""
+
+    topic: ClassVar[str] = "vitals"
+
+    heart_rate_bpm: float | None = None
+    sdnn_ms: float | None = None
+    rmssd_ms: float | None = None
+    pnn50_percent: float | None = None
+    ectopic_percent: float | None = None
+    breathing_rate_per_min: float | None = None
+    ecg_quality: float | None = None
+    """From 0, unusable, to 1."""
+    pulse_rate_bpm: float | None = None
+    pulse_quality: float | None = None
+    pulse_arrival_ms: float | None = None
+    ecg_pulse_correlation: float | None = None
+    spo2_percent: float | None = None
+    """Uncalibrated."""
+    systolic_mmhg: float | None = None
+    diastolic_mmhg: float | None = None
+    mean_mmhg: float | None = None
+    pressure_age_s: float | None = None
+    pressure_category: str | None = None
+    news2_at_least: int | None = None
+    present: bool | None = None
+    movement_m_per_s: float | None = None
+    reasons: list[str] = []
+
+
+class Alarm(Struct, frozen=True, kw_only=True):
+    """A change in an alarm's life. Every state of one alarm has the same `id`."""
+
+    topic: ClassVar[str] = "alarm"
+
+    id: Annotated[str, Meta(min_length=1, max_length=64)]
+    kind: Annotated[str, Meta(min_length=1, max_length=64)]
+    state: AlarmState
+    level: Level | None
+    """2 or 1; null for the technical alarm `no_signal`."""
+    reason: str
+    onset_offset_s: float
+    """When the condition began, relative to `time`: zero or negative."""
+
+
+class Strip(Struct, frozen=True, kw_only=True):
+    """The ECG around an alarm."""
+
+    topic: ClassVar[str] = "strip"
+
+    alarm_id: str
+    start_offset_s: float
+    """The first sample, relative to `time`."""
+    rate_hz: Annotated[float, Meta(gt=0)]
+    samples: list[int | None]
+    """Null where the signal was missing."""
+    mv_per_unit: float | None
+    """Null where the source's scale is unknown."""
+    beat_times_s: list[float]
+    """From the first sample."""
+    beat_labels: list[str]
+
+
+Body = Risk | Vitals | Alarm | Strip
+BODY_BY_TOPIC: dict[str, type[Body]] = {body.topic: body for body in (Risk, Vitals, Alarm, Strip)}

@@ -1,0 +1,55 @@
+"""Messages about the device that are not journalled."""
+
+from datetime import datetime
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta, Struct
+
+from pulsegate.gateway.protocol.messages import DeviceId, Origin
+
+
+class SensorStatus(Struct, frozen=True):
+    state: Literal["ok", "failed"]
+    detail: str = ""
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    """Retained, and the last will."""
+
+    topic: ClassVar[str] = "status"
+
+    device: DeviceId
+    state: Literal["online", "offline"]
+    stream: str
+    source: Origin
+    time: Annotated[datetime, Meta(tz=True)] | None = None
+    last_seq: int | None = None
+    """Null in the last will, which is written before the end is known."""
+    backlog: int = 0
+    dropped_messages: int = 0
+    dropped_samples: int = 0
+    versions: dict[str, str] = {}
+    sensors: dict[str, SensorStatus] = {}
+
+
+class Dropped(Struct, frozen=True, kw_only=True):
+    """The answer to a `Resend` for messages that the journal no longer holds."""
+
+    topic: ClassVar[str] = "dropped"
+
+    device: DeviceId
+    stream: str
+    first_seq: int
+    last_seq: int
+
+
+class Live(Struct, frozen=True, kw_only=True):
+    """The newest ECG samples, sent on request at QoS 0."""
+
+    topic: ClassVar[str] = "live"
+
+    device: DeviceId
+    start_s: float
+    rate_hz: float
+    samples: list[float | None]
+    mv_per_unit: float | None

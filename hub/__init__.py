@@ -1,0 +1,1 @@
+"""Ingest, store, web page, alerts and exports for a fleet. Needs the `hub` extra."""

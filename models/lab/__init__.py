@@ -1,0 +1,1 @@
+"""Optimisers, estimators, training and evaluation. Needs the `lab` extra."""

@@ -1,0 +1,1 @@
+"""Streaming signal processing that training and the Monitor share."""

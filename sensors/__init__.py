@@ -1,0 +1,1 @@
+"""Chunk types, buses, chip drivers, the sampler and recording readers."""

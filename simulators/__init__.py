@@ -1,0 +1,1 @@
+"""A virtual patient, and emulators of the chips and modems that the drivers talk to."""

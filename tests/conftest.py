@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if "PULSEGATE_DATA" not in os.environ:
+        pytest.skip("PULSEGATE_DATA does not name the folder of public recordings")
+    return Path(os.environ["PULSEGATE_DATA"]).resolve()
+
+
+def pytest_sessionfinish(session):
+    """With PULSEGATE_NO_SKIPS set, a skipped test fails the run."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("PULSEGATE_NO_SKIPS") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
