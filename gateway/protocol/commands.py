@@ -1,10 +1,26 @@
-"""What a receiver can ask of a device, on its `command` topic."""
+"""What a receiver can ask of a device on its `command` topic, and how `status` answers.
 
-from typing import Annotated
+`Resend` and `StreamLive` change nothing on the device, so they may go as plain JSON. The rest must be signed.
+Each command names the state that it wants, never a step towards it, so each is safe to repeat.
+"""
 
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import msgspec
 from msgspec import Meta, Struct
 
+from pulsegate.common.errors import InputError
+
+MAX_BUNDLE_BYTES = 2 * 2**20
+MAX_COMMAND_BYTES = 3 * 2**20
+"""Room for the largest bundle in base64."""
+
 Seq = Annotated[int, Meta(ge=1, le=2**53)]
+Identifier = Annotated[str, Meta(min_length=1, max_length=64)]
+ModelName = Literal["mfo-tcnn", "eho-rbm", "background"]
+BundleFileName = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9_]{0,31}\.(json|onnx|reference\.npz)$(?!\n)")]
+SettingValues = Annotated[dict[Identifier, bool | int | float | Identifier | None], Meta(max_length=64)]
 
 
 class _Command(Struct, frozen=True, kw_only=True, tag_field="command", forbid_unknown_fields=True):
@@ -14,15 +30,13 @@ class _Command(Struct, frozen=True, kw_only=True, tag_field="command", forbid_un
 class Resend(_Command, frozen=True, tag="resend"):
     """Send these journalled messages again, both ends included."""
 
-    stream: str
+    stream: Identifier
     first_seq: Seq
     last_seq: Seq
 
-
-class Acknowledge(_Command, frozen=True, tag="acknowledge"):
-    """A person has seen this alarm."""
-
-    alarm_id: str
+    def __post_init__(self) -> None:
+        if self.first_seq > self.last_seq:
+            raise ValueError("first_seq lies after last_seq")
 
 
 class StreamLive(_Command, frozen=True, tag="live"):
@@ -31,4 +45,83 @@ class StreamLive(_Command, frozen=True, tag="live"):
     seconds: Annotated[int, Meta(ge=1, le=600)] = 60
 
 
-Command = Resend | Acknowledge | StreamLive
+class Acknowledge(_Command, frozen=True, tag="acknowledge"):
+    """A person has seen this alarm."""
+
+    alarm_id: Identifier
+
+
+class ChangeSettings(_Command, frozen=True, tag="settings"):
+    """Lay these values over the config file's `[limits]` and `[profile]`, in place of all earlier ones."""
+
+    revision: Seq
+    """Higher than the revision in force, so that a late command never undoes a newer one."""
+    limits: SettingValues = {}
+    profile: SettingValues = {}
+
+
+class UpdateModel(_Command, frozen=True, tag="update_model"):
+    """Put this bundle in force, if it passes the device's checks."""
+
+    name: ModelName
+    files: Annotated[dict[BundleFileName, bytes], Meta(min_length=1, max_length=16)]
+
+    def __post_init__(self) -> None:
+        if sum(map(len, self.files.values())) > MAX_BUNDLE_BYTES:
+            raise ValueError(f"the bundle is larger than {MAX_BUNDLE_BYTES // 2**20} MiB")
+
+    @classmethod
+    def from_files(cls, files: dict[str, bytes]) -> Self:
+        """Check a bundle's file names and size, and take its name from its manifest."""
+        try:
+            if "manifest.json" not in files:
+                raise ValueError("it has no manifest.json")
+            name = msgspec.json.decode(files["manifest.json"], type=_Manifest).name
+            return msgspec.convert({"name": name, "files": files}, cls)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"this model bundle cannot be sent: {error}") from error
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> Self:
+        if not folder.is_dir():
+            raise InputError(f"{folder} is no folder. Name the one that holds the bundle's manifest.json")
+        paths = [*folder.glob("manifest.json"), *folder.glob("*.onnx"), *folder.glob("*.reference.npz")]
+        return cls.from_files({path.name: path.read_bytes() for path in paths})
+
+
+class ResetModel(_Command, frozen=True, tag="reset_model"):
+    """Go back to the bundle that the device was installed with."""
+
+    name: ModelName
+
+
+class _Manifest(Struct):
+    name: str
+
+
+OpenCommand = Resend | StreamLive
+Command = Resend | StreamLive | Acknowledge | ChangeSettings | UpdateModel | ResetModel
+DropReason = Literal[
+    "oversized", "malformed", "unsigned", "forged", "foreign", "expired", "replayed", "flood"
+]
+
+
+class CommandResult(Struct, frozen=True):
+    id: Identifier
+    outcome: Literal["working", "done", "refused"]
+    detail: str = ""
+
+
+class ControlStatus(Struct, frozen=True, kw_only=True):
+    """The part of `status` that shows what is in force. Model versions stand in its `versions`."""
+
+    challenge: Identifier | None = None
+    """What a signed command must quote. Null on a device that has no hub key."""
+    settings_revision: int = 0
+    limits: SettingValues = {}
+    profile: SettingValues = {}
+    results: list[CommandResult] = []
+    """The latest signed commands since the device started, oldest first."""
+    dropped_commands: dict[DropReason, int] = {}
+    problems: list[str] = []
+    """A refused config file, a model that was rolled back or is not running."""
