@@ -1,0 +1,115 @@
+"""The `[sensors]` section. Pins are BCM numbers, and a sensor without a table is not read."""
+
+from collections import Counter
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from pulsegate.common.settings import Settings
+from pulsegate.sensors.chunks import SignalKind
+
+Pin = Annotated[int, Meta(ge=0, le=27)]
+Channel = Annotated[int, Meta(ge=0, le=7)]
+BusNumber = Annotated[int, Meta(ge=0)]
+RateHz = Annotated[int, Meta(ge=100, le=1000)]
+Baud = Annotated[int, Meta(ge=300, le=4_000_000)]
+GpioBackend = Literal["gpiod", "rpi-gpio"]
+
+
+class AdcConfig(Settings):
+    chip: Literal["mcp3008", "mcp3208", "ads1115"] = "mcp3008"
+    supply_v: Annotated[float, Meta(ge=2.7, le=3.6)] = 3.3
+    spi_bus: BusNumber = 0
+    spi_device: BusNumber = 0
+    i2c_bus: BusNumber = 1
+    i2c_address: Annotated[int, Meta(ge=0x48, le=0x4B)] = 0x48
+
+
+class Ad8232Config(Settings, tag="ad8232"):
+    channel: Channel = 0
+    leads_off_pins: tuple[Pin, ...] = (17, 27)
+    """LO+ and LO-; empty where they are not wired."""
+
+
+class SerialEcgConfig(Settings, tag="serial"):
+    """An Arduino or ESP32 that prints one sample a line."""
+
+    port: str = "/dev/ttyACM0"
+    baud: Baud = 115200
+    rate_hz: RateHz = 250
+    adc_bits: Annotated[int, Meta(ge=8, le=24)] = 10
+
+
+class AnalogPulseConfig(Settings, tag="analog"):
+    channel: Channel = 1
+
+
+class Max30102Config(Settings, tag="max30102"):
+    i2c_bus: BusNumber = 1
+    led_ma: Annotated[float, Meta(ge=0.2, le=51)] = 7.2
+
+
+class SerialCuffConfig(Settings, tag="serial"):
+    port: str = "/dev/ttyUSB0"
+    baud: Baud = 9600
+
+
+class Mpx5050Config(Settings, tag="mpx5050"):
+    channel: Channel = 2
+    supply_v: Annotated[float, Meta(ge=4.75, le=5.25)] = 5.0
+    divider: Annotated[float, Meta(gt=0.1, le=1)] = 2 / 3
+    """The share of the sensor's output that reaches the ADC."""
+
+
+class UltrasonicConfig(Settings):
+    trigger_pin: Pin = 23
+    echo_pin: Pin = 24
+    air_celsius: Annotated[float, Meta(ge=-20, le=50)] = 20.0
+
+
+class SensorsConfig(Settings):
+    rate_hz: RateHz = 250
+    """How often the ADC's channels are read."""
+    realtime: bool = True
+    gpio: GpioBackend = "gpiod"
+    adc: AdcConfig = field(default_factory=AdcConfig)
+    ecg: Ad8232Config | SerialEcgConfig | None = None
+    pulse: AnalogPulseConfig | Max30102Config | None = None
+    pressure: SerialCuffConfig | Mpx5050Config | None = None
+    ultrasonic: UltrasonicConfig | None = None
+
+    def __post_init__(self) -> None:
+        ports = [
+            part.port
+            for part in (self.ecg, self.pressure)
+            if isinstance(part, SerialEcgConfig | SerialCuffConfig)
+        ]
+        for what, used in (("ADC channel", self.adc_channels), ("pin", self.pins), ("serial port", ports)):
+            for value, uses in Counter[object](used).items():
+                if uses > 1:
+                    raise ValueError(f"{what} {value} is used twice; give each sensor its own")
+        if self.adc.chip == "ads1115" and max(self.adc_channels, default=0) > 3:
+            raise ValueError("an ADS1115 has channels 0 to 3 only")
+
+    @property
+    def adc_channels(self) -> list[int]:
+        parts = (self.ecg, self.pulse, self.pressure)
+        return [
+            part.channel
+            for part in parts
+            if isinstance(part, Ad8232Config | AnalogPulseConfig | Mpx5050Config)
+        ]
+
+    @property
+    def pins(self) -> list[int]:
+        pins = list(self.ecg.leads_off_pins) if isinstance(self.ecg, Ad8232Config) else []
+        return pins + ([self.ultrasonic.trigger_pin, self.ultrasonic.echo_pin] if self.ultrasonic else [])
+
+    @property
+    def signals(self) -> frozenset[SignalKind]:
+        present: dict[SignalKind, bool] = {
+            "ecg": self.ecg is not None,
+            "ppg": self.pulse is not None,
+            "cuff": isinstance(self.pressure, Mpx5050Config),
+        }
+        return frozenset(kind for kind, configured in present.items() if configured)
