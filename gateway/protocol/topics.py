@@ -1,0 +1,29 @@
+"""Topic names: `pulsegate/v1/{device}/{leaf}`."""
+
+import msgspec
+
+from pulsegate.gateway.protocol.messages import DeviceId
+
+PREFIX = "pulsegate/v1"
+COMMAND = "command"
+
+
+def topic_for(device: str, leaf: str) -> str:
+    """A topic, or a filter where `device` or `leaf` is the wildcard `+`."""
+    return f"{PREFIX}/{device}/{leaf}"
+
+
+def split_topic(topic: str) -> tuple[str, str] | None:
+    """The device and the leaf; None for a topic that is not pulsegate's."""
+    prefix, *rest = topic.rsplit("/", 2)
+    if prefix != PREFIX or len(rest) != 2 or not is_device_id(rest[0]):
+        return None
+    return rest[0], rest[1]
+
+
+def is_device_id(text: str) -> bool:
+    try:
+        msgspec.convert(text, DeviceId)
+    except msgspec.ValidationError:
+        return False
+    return not text.endswith("\n")  # The pattern's `$` lets one through.
