@@ -1,0 +1,102 @@
+"""A recording on disk, whatever its format, as a source of chunks."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pulsegate.common.arrays import Floats
+from pulsegate.sensors.chunks import Chunk, SignalKind, Waveform
+
+BLOCK_S = 300.0
+Faults = NDArray[np.uint8]
+Samples = tuple[Floats, Faults | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user said about a file; None leaves it to the file."""
+
+    kind: SignalKind | None = None
+    channel: str | None = None
+    rate_hz: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Track:
+    """One evenly sampled signal, read on demand. A missing sample is NaN."""
+
+    kind: SignalKind
+    name: str
+    rate_hz: float
+    length: int
+    read: Callable[[int, int], Samples]
+    """Samples from one index up to another, both within the track."""
+    start_s: float = 0.0
+    mv_per_unit: float | None = None
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.length / self.rate_hz
+
+    def between(self, start_s: float, end_s: float) -> Waveform:
+        """The samples that the track has in that time; neighbouring spans share none and skip none."""
+        first, stop = self._index_at(start_s), self._index_at(end_s)
+        samples, faults = self.read(first, stop) if stop > first else (np.empty(0, np.float32), None)
+        first_s = self.start_s + first / self.rate_hz
+        return Waveform(self.kind, first_s, self.rate_hz, samples, faults, self.mv_per_unit)
+
+    def _index_at(self, time_s: float) -> int:
+        return min(max(math.ceil((time_s - self.start_s) * self.rate_hz - 1e-6), 0), self.length)
+
+
+@dataclass(kw_only=True)
+class Recording:
+    """The signals chosen from a file, the main one first. It can be iterated more than once."""
+
+    tracks: Sequence[Track]
+    notes: list[str] = field(default_factory=list)
+    """What was picked, assumed or repaired, in words for the user."""
+    started: datetime | None = None
+    """The time of the first sample, for pulsegate's own recordings only."""
+    resources: ExitStack = field(default_factory=ExitStack)
+
+    @property
+    def kind(self) -> SignalKind:
+        return self.tracks[0].kind
+
+    @property
+    def signals(self) -> frozenset[SignalKind]:
+        return frozenset(track.kind for track in self.tracks)
+
+    @property
+    def rate_hz(self) -> float:
+        return self.tracks[0].rate_hz
+
+    @property
+    def duration_s(self) -> float:
+        return max(track.end_s for track in self.tracks)
+
+    def blocks(self, block_s: float) -> Iterator[Waveform]:
+        """Every signal's part of each `block_s` seconds in turn."""
+        for number in range(math.ceil(self.duration_s / block_s)):
+            for track in self.tracks:
+                block = track.between(number * block_s, (number + 1) * block_s)
+                if len(block.samples):
+                    yield block
+
+    def __iter__(self) -> Iterator[Chunk]:
+        return self.blocks(BLOCK_S)
+
+    def close(self) -> None:
+        self.resources.close()
+
+    def __enter__(self) -> "Recording":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
