@@ -1,0 +1,110 @@
+"""The rule base: fuzzy IF-THEN rules over the vitals, read from TOML."""
+
+import math
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from pulsegate.common.errors import InputError
+from pulsegate.common.settings import Settings
+from pulsegate.gateway.protocol.messages import Vitals
+from pulsegate.gateway.risk.limits import Limits
+
+DEFAULT_RULES_FILE = Path(__file__).with_name("default_rules.toml")
+MAX_WINDOWS = 360
+VALUE_NAMES = frozenset(Vitals.__struct_fields__ + Limits.__struct_fields__) - {
+    "reasons",
+    "pressure_category",
+}
+
+Windows = Annotated[int, Meta(ge=1, le=MAX_WINDOWS)]
+Edge = float | tuple[float, float]
+
+
+class Clause(Settings, frozen=True, kw_only=True):
+    """One test on a value. An edge is a number (crisp) or the two ends of a ramp; two make a trapezoid."""
+
+    value: str
+    minus: str | None = None
+    """Another value, usually a limit, to subtract first."""
+    trend_windows: Annotated[int, Meta(ge=2, le=MAX_WINDOWS)] | None = None
+    """Test the change per minute over this many windows, in place of the value."""
+    above: Edge | None = None
+    below: Edge | None = None
+
+    def __post_init__(self) -> None:
+        for name in (self.value, self.minus):
+            if name is not None and name not in VALUE_NAMES:
+                known = sorted(VALUE_NAMES)
+                raise ValueError(
+                    f"no value is named {name!r}; try {', '.join(get_close_matches(name, known) or known)}"
+                )
+        edges = [_ends(edge) for edge in (self.above, self.below) if edge is not None]
+        if not edges:
+            raise ValueError(f"the test on {self.value} needs `above`, `below` or both")
+        corners = [corner for edge in edges for corner in edge]
+        if not all(map(math.isfinite, corners)) or corners != sorted(corners) or self.above == self.below:
+            raise ValueError(f"the numbers for {self.value} must be finite and rise from `above` to `below`")
+
+    def membership(self, value: float) -> float:
+        """How true the test is, from 0 to 1."""
+        degree = 1.0
+        if self.above is not None:
+            degree = _ramp(value, *_ends(self.above))
+        if self.below is not None:
+            full, none = _ends(self.below)
+            degree = min(degree, _ramp(-value, -none, -full))
+        return degree
+
+
+class Rule(Settings, frozen=True, kw_only=True):
+    """IF every clause held in `at_least` `of_last` windows, THEN `condition` at `severity`."""
+
+    condition: Annotated[str, Meta(pattern=r"^[a-z][a-z0-9_]{0,47}$")]
+    severity: Literal["average", "high"]
+    when: Annotated[tuple[Clause, ...], Meta(min_length=1, max_length=16)]
+    at_least: Windows = 1
+    of_last: Windows = 1
+    hold_windows: Annotated[int, Meta(ge=0, le=MAX_WINDOWS)] = 1
+
+    def __post_init__(self) -> None:
+        if self.at_least > self.of_last:
+            raise ValueError(f"{self.condition} could never fire: at_least is more than of_last")
+
+
+class RuleBase(Settings, frozen=True, kw_only=True):
+    format_version: Literal[1] = 1
+    keep_defaults: bool = True
+    """Keep each shipped rule whose condition the file does not define."""
+    rules: Annotated[tuple[Rule, ...], Meta(max_length=256)] = msgspec.field(default=(), name="rule")
+
+
+def load_rules(path: Path | None = None) -> RuleBase:
+    """The shipped rules, or a user's file laid over them."""
+    shipped = _read(DEFAULT_RULES_FILE)
+    if path is None:
+        return shipped
+    own = _read(path)
+    redefined = {rule.condition for rule in own.rules}
+    kept = tuple(rule for rule in shipped.rules if own.keep_defaults and rule.condition not in redefined)
+    return msgspec.structs.replace(own, rules=kept + own.rules)
+
+
+def _read(path: Path) -> RuleBase:
+    try:
+        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=RuleBase)
+    except (OSError, UnicodeDecodeError, msgspec.DecodeError) as error:
+        raise InputError(f"cannot use the rules file {path}: {error}") from error
+
+
+def _ends(edge: Edge) -> tuple[float, float]:
+    return edge if isinstance(edge, tuple) else (edge, edge)
+
+
+def _ramp(value: float, none: float, full: float) -> float:
+    if value <= none:
+        return 0.0
+    return 1.0 if value >= full else (value - none) / (full - none)
