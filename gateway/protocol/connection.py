@@ -76,6 +76,7 @@ class Connection:
         subscriptions: Sequence[str] = (),
         session_expiry_s: int = 0,
         manual_ack: bool = False,
+        receive_maximum: int = 100,
     ) -> None:
         self.address = config.address
         self.connected = threading.Event()
@@ -91,6 +92,7 @@ class Connection:
         self._subscriptions = [(topic_filter, 1) for topic_filter in subscriptions]
         self._session_expiry_s = session_expiry_s
         self._manual_ack = manual_ack
+        self._receive_maximum = receive_maximum
         self._password = config.read_password()
         self._tls = config.tls_context()
         self._client: Client | None = None
@@ -190,6 +192,7 @@ class Connection:
         if use_v5:
             properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
             properties.SessionExpiryInterval = self._session_expiry_s
+            properties.ReceiveMaximum = self._receive_maximum
             options = {"clean_start": not self._session_expiry_s, "properties": properties}
         client.connect(self.address.host, self.address.port, KEEPALIVE_S, **options)
 

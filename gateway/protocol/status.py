@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
+from pulsegate.gateway.protocol.commands import ControlStatus
 from pulsegate.gateway.protocol.messages import DeviceId, Origin
 
 
@@ -26,10 +27,17 @@ class Status(Struct, frozen=True, kw_only=True):
     last_seq: int | None = None
     """Null in the last will, which is written before the end is known."""
     backlog: int = 0
+    """Messages that the broker has not yet accepted."""
     dropped_messages: int = 0
+    """Messages that the journal lost to its caps or to damage before they were delivered."""
+    refused_messages: int = 0
+    """Publications that the broker turned down since the start. They stay in the backlog."""
     dropped_samples: int = 0
     versions: dict[str, str] = {}
     sensors: dict[str, SensorStatus] = {}
+    problems: dict[str, str] = {}
+    """What is wrong, by the name of the part."""
+    control: ControlStatus | None = None
 
 
 class Dropped(Struct, frozen=True, kw_only=True):
