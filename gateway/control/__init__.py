@@ -1,0 +1,1 @@
+"""What changes a running gateway: commands, settings and models."""
