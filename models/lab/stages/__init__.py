@@ -1,0 +1,1 @@
+"""Transformers and resamplers: the stages in front of each classifier."""
