@@ -1,0 +1,30 @@
+"""systemd's end of the notify protocol."""
+
+import contextlib
+import socket
+import tempfile
+
+
+class NotifySocket:
+    def __init__(self, watchdog_s=None):
+        self._folder = tempfile.TemporaryDirectory()  # pytest's own paths can be too long for a socket.
+        self.environment = {"NOTIFY_SOCKET": f"{self._folder.name}/notify"}
+        if watchdog_s:
+            self.environment["WATCHDOG_USEC"] = str(int(watchdog_s * 1e6))
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._socket.bind(self.environment["NOTIFY_SOCKET"])
+        self._lines = []
+
+    def lines(self):
+        """All that has arrived so far."""
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                self._lines += self._socket.recv(4096, socket.MSG_DONTWAIT).decode().splitlines()
+        return list(self._lines)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._socket.close()
+        self._folder.cleanup()
