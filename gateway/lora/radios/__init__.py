@@ -1,0 +1,1 @@
+"""Drivers for LoRaWAN modems and point-to-point transceivers."""

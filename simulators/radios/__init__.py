@@ -1,0 +1,1 @@
+"""Emulated LoRa radios. The serial ones answer on a real pseudo-terminal."""
