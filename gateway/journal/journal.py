@@ -199,8 +199,10 @@ class Journal:
                 older.retire(damaged=False)
             self._stores.append(store)
             try:
-                self._alarms = {alarm.id: alarm for alarm in map(_decode_alarm, store.open_alarms())}
-                store.load()
+                try:
+                    store.load()
+                finally:
+                    self._alarms = {alarm.id: alarm for alarm in map(_decode_alarm, store.open_alarms())}
                 is_usable = True
             except (sqlite3.Error, msgspec.DecodeError) as error:
                 self._note_failure(path, error)

@@ -53,20 +53,22 @@ class Store:
         self.path = path
         self.retired = False
         self.damaged = False
+        self.stream = secrets.token_hex(8)
+        self.dropped = 0
         self.backlog = 0
         self.last_seq = 0
         self.last_runtime_s = 0.0
         self._db = sqlite3.connect(path or ":memory:", check_same_thread=False, timeout=0)
         try:
             self._prepare()
-            self.stream: str = self._one("SELECT stream FROM header")
-            self.dropped: int = self._one("SELECT dropped FROM header")
         except BaseException:
             self._db.close()
             raise
 
     def load(self) -> None:
-        """Find the end of the stream. Apart from opening, because a file that fails here can be salvaged."""
+        """Read the stream's name and end. Apart from opening, as a file that fails here can be salvaged."""
+        self.stream = self._one("SELECT stream FROM header")
+        self.dropped = self._one("SELECT dropped FROM header")
         newest = self._db.execute("SELECT seq, runtime_s FROM messages ORDER BY seq DESC LIMIT 1").fetchone()
         self.last_seq, self.last_runtime_s = newest or (0, 0.0)
         self.backlog = self._one("SELECT count(*) FROM outbox")
@@ -166,7 +168,7 @@ class Store:
         version = self._one("PRAGMA user_version")
         if version == 0:
             self._db.executescript(_SCHEMA)
-            self._db.execute("INSERT INTO header VALUES (?, 0)", (secrets.token_hex(8),))
+            self._db.execute("INSERT INTO header VALUES (?, 0)", (self.stream,))
             self._db.commit()
         elif version != FORMAT_VERSION:
             raise InputError(

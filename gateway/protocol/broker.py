@@ -72,7 +72,7 @@ class BrokerConfig(Settings, frozen=True, kw_only=True):
         if not (address.tls or address.is_loopback or self.allow_plaintext):
             raise BrokerUrlError(
                 f"mqtt:// would send health data to {address.host} unencrypted. "
-                "Use mqtts://, or set allow_plaintext = true under [mqtt] in the config"
+                "Use mqtts://, or accept that with allow_plaintext = true in the config or --allow-plaintext"
             )
         if not address.tls and (self.ca_file or self.cert_file):
             raise BrokerUrlError("certificates are set, but mqtt:// does not use them. Use mqtts://")

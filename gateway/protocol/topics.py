@@ -2,6 +2,7 @@
 
 import msgspec
 
+from pulsegate.common.errors import InputError
 from pulsegate.gateway.protocol.messages import DeviceId
 
 PREFIX = "pulsegate/v1"
@@ -27,3 +28,11 @@ def is_device_id(text: str) -> bool:
     except msgspec.ValidationError:
         return False
     return not text.endswith("\n")  # The pattern's `$` lets one through.
+
+
+def check_device_id(text: str) -> None:
+    if not is_device_id(text):
+        raise InputError(
+            f"bad device name {text!r}. Use up to 64 letters, digits, '-', '_' and '.', "
+            "starting with a letter or digit, like bed-1"
+        )

@@ -1,0 +1,52 @@
+"""The gateway's config file."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from msgspec import field
+
+from pulsegate.common.settings import Settings
+from pulsegate.common.toml import read_toml
+from pulsegate.gateway.control.config import ControlConfig
+from pulsegate.gateway.indicator import IndicatorConfig
+from pulsegate.gateway.journal import JournalConfig
+from pulsegate.gateway.lora.config import LoraConfig
+from pulsegate.gateway.mqtt.config import MqttConfig
+from pulsegate.gateway.protocol.topics import check_device_id
+from pulsegate.gateway.risk.limits import Limits
+from pulsegate.gateway.risk.profile import Profile
+from pulsegate.sensors.config import SensorsConfig
+
+
+def default_state_dir() -> Path:
+    """The folder that systemd provides, or else the user's own."""
+    if provided := os.environ.get("STATE_DIRECTORY"):
+        return Path(provided)
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "pulsegate"
+
+
+class Config(Settings, frozen=True, kw_only=True):
+    version: Literal[1] = 1
+    device: str
+    state_dir: Path = field(default_factory=default_state_dir)
+    rules_file: Path | None = None
+    models_dir: Path | None = None
+    mqtt: MqttConfig | None = None
+    lora: LoraConfig | None = None
+    journal: JournalConfig = field(default_factory=JournalConfig)
+    sensors: SensorsConfig = field(default_factory=SensorsConfig)
+    limits: Limits = field(default_factory=Limits)
+    profile: Profile = field(default_factory=Profile)
+    control: ControlConfig = field(default_factory=ControlConfig)
+    indicator: IndicatorConfig = field(default_factory=IndicatorConfig)
+
+    def __post_init__(self) -> None:
+        check_device_id(self.device)
+        pins = [*self.sensors.pins, *self.indicator.pins]
+        if twice := [pin for pin in pins if pins.count(pin) > 1]:
+            raise ValueError(f"pin {twice[0]} is used twice; give each part its own")
+
+
+def load_config(path: Path) -> Config:
+    return read_toml(path, Config)

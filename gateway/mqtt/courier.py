@@ -1,0 +1,50 @@
+"""Waits for a journal to empty, for the commands that end when all is delivered."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from pulsegate.common.errors import InputError
+from pulsegate.gateway.journal import Journal, find_journals
+from pulsegate.gateway.mqtt.config import MqttConfig
+from pulsegate.gateway.mqtt.link import MqttLink
+
+REFUSAL_PATIENCE_S = 3.0
+
+
+class Undelivered(Exception):
+    """Messages remain, because the wait ran out or the user stopped it."""
+
+
+def wait_for_delivery(
+    link: MqttLink, journal: Journal, patience_s: float, is_stopping: Callable[[], bool]
+) -> None:
+    """Gives up after `patience_s` without progress, and sooner on a refusal, which only the user can mend."""
+    backlog, progress_at_s = journal.backlog, time.monotonic()
+    while journal.backlog:
+        if journal.backlog < backlog:
+            progress_at_s = time.monotonic()
+        backlog, idle_s = journal.backlog, time.monotonic() - progress_at_s
+        cause = f"the broker at {link.connection.address} takes nothing more: {link.trouble}"
+        if is_stopping():
+            raise Undelivered("stopped")
+        if idle_s > REFUSAL_PATIENCE_S and (link.connection.refused or link.sender.refusal_by_topic):
+            raise InputError(f"{cause}. Check the login, the certificates and the broker's ACL")
+        if idle_s > patience_s:
+            raise Undelivered(cause)
+        time.sleep(0.01)
+
+
+def flush(state_dir: Path, config: MqttConfig, patience_s: float, is_stopping: Callable[[], bool]) -> int:
+    """Deliver what every journal in a state folder holds. Returns how many messages that was."""
+    delivered = 0
+    for device, origin in find_journals(state_dir):
+        with Journal(state_dir, device, origin) as journal:
+            if backlog := journal.backlog:
+                with closing(MqttLink(config, journal)) as link:
+                    dropped_before = journal.dropped
+                    link.connect()
+                    wait_for_delivery(link, journal, patience_s, is_stopping)
+                delivered += backlog - (journal.dropped - dropped_before)
+    return delivered
