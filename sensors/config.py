@@ -32,12 +32,12 @@ class Ad8232Config(Settings, tag="ad8232"):
 
 
 class SerialEcgConfig(Settings, tag="serial"):
-    """An Arduino or ESP32 that prints one sample a line."""
+    """An Arduino or ESP32 that prints one sample a line. Its rate is measured, not configured."""
 
     port: str = "/dev/ttyACM0"
     baud: Baud = 115200
-    rate_hz: RateHz = 250
-    adc_bits: Annotated[int, Meta(ge=8, le=24)] = 10
+    adc_bits: Annotated[int, Meta(ge=8, le=16)] = 10
+    adc_reference_v: Annotated[float, Meta(ge=3, le=5.5)] = 5.0
 
 
 class AnalogPulseConfig(Settings, tag="analog"):
@@ -69,7 +69,7 @@ class UltrasonicConfig(Settings):
 
 class SensorsConfig(Settings):
     rate_hz: RateHz = 250
-    """How often the ADC's channels are read."""
+    """The rate of the ECG, and of whatever else the ADC reads."""
     realtime: bool = True
     gpio: GpioBackend = "gpiod"
     adc: AdcConfig = field(default_factory=AdcConfig)

@@ -175,8 +175,8 @@ class VirtualPatient:
         random = self.random("motion")
 
         def step(time_s: float, phase: Phase) -> tuple[Group, float]:
-            rise_s = shortest_s * (0.2 / shortest_s) ** random.random()
-            wave = (time_s, random.gauss(0, 0.7 * phase.motion_mv), rise_s, rise_s * random.uniform(1, 3.5))
-            return Group(time_s, [wave]), random.expovariate(9.0)
+            rise_s = shortest_s * (0.2 / shortest_s) ** (random.random() ** 1.5)
+            wave = (time_s, random.gauss(0, 0.6 * phase.motion_mv), rise_s, rise_s * random.uniform(1, 3.5))
+            return Group(time_s, [wave]), random.expovariate(14.0)
 
         return step

@@ -91,7 +91,7 @@ _TURNS = {
     "bradycardia": Phase(rate_bpm=32, ramp_s=3),
     "tachycardia": Phase(rate_bpm=165, ramp_s=4),
     "leads-off": Phase(leads_off=True),
-    "noisy": Phase(motion_mv=0.9),
+    "noisy": Phase(motion_mv=1.6),
 }
 _TOUR_S = (
     ("normal", 25),

@@ -1,0 +1,108 @@
+"""The buses of a Raspberry Pi. Each library is imported when its bus is first opened."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pulsegate.common.errors import InputError, needs_extra
+from pulsegate.sensors.buses import Gpio, I2c, SensorError, SerialPort, Spi
+from pulsegate.sensors.config import GpioBackend
+from pulsegate.sensors.gpio import GpiodHeader, RpiGpioHeader, no_permission
+
+
+class LinuxBoard:
+    def __init__(self, gpio: GpioBackend = "gpiod", devices: Path = Path("/dev")) -> None:
+        self._gpio = gpio
+        self._devices = devices
+
+    def spi(self, bus: int, device: int, speed_hz: int) -> Spi:
+        path = self._devices / f"spidev{bus}.{device}"
+        with _opening(path, "spi"):
+            return _Spidev(path, speed_hz)
+
+    def i2c(self, bus: int, address: int) -> I2c:
+        path = self._devices / f"i2c-{bus}"
+        with _opening(path, "i2c"):
+            return _Smbus(path, address)
+
+    def serial(self, port: str, baud: int) -> SerialPort:
+        return _Serial(port, baud)
+
+    def gpio(self) -> Gpio:
+        return GpiodHeader(self._devices) if self._gpio == "gpiod" else RpiGpioHeader()
+
+
+@contextmanager
+def _opening(path: Path, interface: str) -> Iterator[None]:
+    if not path.exists():
+        raise InputError(
+            f"{path} does not exist, so {interface.upper()} is off or this is no Raspberry Pi. "
+            f"Run: sudo raspi-config nonint do_{interface} 0, then reboot."
+        )
+    try:
+        with needs_extra("pi"):
+            yield
+    except PermissionError as error:
+        raise no_permission(path, interface) from error
+
+
+class _Spidev:
+    def __init__(self, path: Path, speed_hz: int) -> None:
+        import spidev
+
+        self._device = spidev.SpiDev()
+        self._device.open_path(str(path))
+        # The device keeps whatever the last program set, and starts far too fast for an ADC.
+        self._device.mode = 0
+        self._device.max_speed_hz = speed_hz
+
+    def transfer(self, data: bytes) -> bytes:
+        return bytes(self._device.xfer2(list(data)))
+
+    def close(self) -> None:
+        self._device.close()
+
+
+class _Smbus:
+    def __init__(self, path: Path, address: int) -> None:
+        import smbus2
+
+        self._bus = smbus2.SMBus(str(path))
+        self._address = address
+
+    def read(self, register: int, length: int) -> bytes:
+        return bytes(self._bus.read_i2c_block_data(self._address, register, length))
+
+    def write(self, register: int, data: bytes) -> None:
+        self._bus.write_i2c_block_data(self._address, register, list(data))
+
+    def close(self) -> None:
+        self._bus.close()
+
+
+class _Serial:
+    def __init__(self, port: str, baud: int) -> None:
+        import serial
+
+        try:
+            # Two readers would each get half of the lines.
+            self._port = serial.Serial(port, baud, timeout=0, exclusive=True)
+        except ValueError as error:
+            raise InputError(
+                f"{port} cannot run at {baud} baud. Set the baud that the device uses."
+            ) from error
+        except OSError as error:
+            if error.errno == errno.EACCES:
+                raise no_permission(Path(port), "dialout") from error
+            if error.errno in (errno.EAGAIN, errno.EBUSY):
+                raise SensorError(f"Another program is reading {port}. Close it.") from error
+            raise SensorError(
+                f"No serial device answers at {port}. Plug it in, or find its port with: ls /dev/serial/by-id"
+            ) from error
+
+    def read(self) -> bytes:
+        return bytes(self._port.read(16384))
+
+    def close(self) -> None:
+        self._port.close()
