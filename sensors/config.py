@@ -84,21 +84,23 @@ class SensorsConfig(Settings):
             for part in (self.ecg, self.pressure)
             if isinstance(part, SerialEcgConfig | SerialCuffConfig)
         ]
-        for what, used in (("ADC channel", self.adc_channels), ("pin", self.pins), ("serial port", ports)):
+        channels = list(self.analog_sensors.values())
+        for what, used in (("ADC channel", channels), ("pin", self.pins), ("serial port", ports)):
             for value, uses in Counter[object](used).items():
                 if uses > 1:
                     raise ValueError(f"{what} {value} is used twice; give each sensor its own")
-        if self.adc.chip == "ads1115" and max(self.adc_channels, default=0) > 3:
+        if self.adc.chip == "ads1115" and max(channels, default=0) > 3:
             raise ValueError("an ADS1115 has channels 0 to 3 only")
 
     @property
-    def adc_channels(self) -> list[int]:
-        parts = (self.ecg, self.pulse, self.pressure)
-        return [
-            part.channel
-            for part in parts
+    def analog_sensors(self) -> dict[str, int]:
+        """The ADC channel of each sensor that has one."""
+        parts = {"ecg": self.ecg, "pulse": self.pulse, "pressure": self.pressure}
+        return {
+            name: part.channel
+            for name, part in parts.items()
             if isinstance(part, Ad8232Config | AnalogPulseConfig | Mpx5050Config)
-        ]
+        }
 
     @property
     def pins(self) -> list[int]:

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pulsegate.common.errors import InputError, needs_extra
-from pulsegate.sensors.buses import Gpio, I2c, SensorError, SerialPort, Spi
-from pulsegate.sensors.config import GpioBackend
+from pulsegate.sensors.buses import Board, Gpio, I2c, SensorError, SerialPort, Spi
+from pulsegate.sensors.clock import Clock
+from pulsegate.sensors.config import GpioBackend, SensorsConfig
 from pulsegate.sensors.gpio import GpiodHeader, RpiGpioHeader, no_permission
 
 
@@ -31,6 +32,10 @@ class LinuxBoard:
 
     def gpio(self) -> Gpio:
         return GpiodHeader(self._devices) if self._gpio == "gpiod" else RpiGpioHeader()
+
+
+def open_linux_board(config: SensorsConfig, _clock: Clock) -> Board:
+    return LinuxBoard(config.gpio)
 
 
 @contextmanager

@@ -1,0 +1,121 @@
+"""Which drivers a config calls for, and how each is connected."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol, TypeVar
+
+from pulsegate.sensors.buses import Board
+from pulsegate.sensors.clock import Clock
+from pulsegate.sensors.config import (
+    Ad8232Config,
+    AnalogPulseConfig,
+    Max30102Config,
+    Mpx5050Config,
+    SensorsConfig,
+    SerialCuffConfig,
+    SerialEcgConfig,
+    UltrasonicConfig,
+)
+from pulsegate.sensors.drivers import max30102
+from pulsegate.sensors.drivers.adc import MCP_SPEED_HZ, Adc, Ads1115, Mcp3x08
+from pulsegate.sensors.drivers.analog import Ad8232, AdcDriver, AnalogSensor, Mpx5050, PulseSensor
+from pulsegate.sensors.drivers.cuff import SerialCuff
+from pulsegate.sensors.drivers.hcsr04 import HcSr04
+from pulsegate.sensors.drivers.reports import Driver
+from pulsegate.sensors.drivers.serial_ecg import SerialEcg
+
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
+
+
+_Bus = TypeVar("_Bus", bound=_Closable)
+
+
+class Bench:
+    """The board and clock on which one driver is set up, and the owner of the buses that it opens."""
+
+    def __init__(self, board: Board, clock: Clock) -> None:
+        self.board, self.clock = board, clock
+        self._opened = ExitStack()
+
+    def own(self, bus: _Bus) -> _Bus:
+        self._opened.callback(bus.close)
+        return bus
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    """Something that works or fails as a whole. An ADC serves several sensors."""
+
+    name: str
+    sensors: tuple[str, ...]
+    open: Callable[[Bench], Driver]
+    paced: bool = False
+    """It has no buffer, so a late poll loses a sample."""
+
+
+def devices(config: SensorsConfig) -> list[Device]:
+    found = []
+    if analog := config.analog_sensors:
+        found.append(
+            Device(config.adc.chip.upper(), tuple(analog), partial(_open_analog, config), paced=True)
+        )
+    if isinstance(config.ecg, SerialEcgConfig):
+        found.append(Device(config.ecg.port, ("ecg",), partial(_open_serial_ecg, config.ecg, config.rate_hz)))
+    if isinstance(config.pulse, Max30102Config):
+        found.append(Device("MAX30102", ("pulse",), partial(_open_max30102, config.pulse)))
+    if isinstance(config.pressure, SerialCuffConfig):
+        found.append(Device(config.pressure.port, ("pressure",), partial(_open_cuff, config.pressure)))
+    if config.ultrasonic:
+        found.append(Device("HC-SR04", ("ultrasonic",), partial(_open_ultrasonic, config.ultrasonic)))
+    return found
+
+
+def _open_adc(config: SensorsConfig, bench: Bench) -> Adc:
+    adc = config.adc
+    if adc.chip == "ads1115":
+        return Ads1115(bench.own(bench.board.i2c(adc.i2c_bus, adc.i2c_address)), bench.clock)
+    spi = bench.own(bench.board.spi(adc.spi_bus, adc.spi_device, MCP_SPEED_HZ))
+    return Mcp3x08(spi, 10 if adc.chip == "mcp3008" else 12, adc.supply_v)
+
+
+def _open_analog(config: SensorsConfig, bench: Bench) -> Driver:
+    adc, rate_hz, supply_v = _open_adc(config, bench), config.rate_hz, config.adc.supply_v
+    sensors: list[AnalogSensor] = []
+    if isinstance(config.ecg, Ad8232Config):
+        # Pulled up, a loose LO wire reads as a lead that is off, never as one that is on.
+        pins = [bench.own(bench.board.gpio().input(pin, pull_up=True)) for pin in config.ecg.leads_off_pins]
+        sensors.append(Ad8232(config.ecg.channel, pins, rate_hz, supply_v))
+    if isinstance(config.pulse, AnalogPulseConfig):
+        sensors.append(PulseSensor(config.pulse.channel, rate_hz, supply_v))
+    if isinstance(config.pressure, Mpx5050Config):
+        sensors.append(Mpx5050(config.pressure, rate_hz, supply_v))
+    return AdcDriver(adc, sensors, rate_hz, bench.clock)
+
+
+def _open_serial_ecg(config: SerialEcgConfig, rate_hz: int, bench: Bench) -> Driver:
+    return SerialEcg(
+        bench.own(bench.board.serial(config.port, config.baud)), config, rate_hz, bench.clock.now_s()
+    )
+
+
+def _open_max30102(config: Max30102Config, bench: Bench) -> Driver:
+    return max30102.Max30102(
+        bench.own(bench.board.i2c(config.i2c_bus, max30102.ADDRESS)), config.led_ma, bench.clock
+    )
+
+
+def _open_cuff(config: SerialCuffConfig, bench: Bench) -> Driver:
+    return SerialCuff(bench.own(bench.board.serial(config.port, config.baud)), bench.clock.now_s())
+
+
+def _open_ultrasonic(config: UltrasonicConfig, bench: Bench) -> Driver:
+    gpio = bench.board.gpio()
+    trigger, echo = bench.own(gpio.output(config.trigger_pin)), bench.own(gpio.watch(config.echo_pin))
+    return HcSr04(trigger, echo, config.air_celsius, bench.clock)

@@ -1,0 +1,1 @@
+"""Emulators that answer the real drivers' bytes and edges, and misbehave where the chip would."""
