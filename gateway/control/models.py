@@ -17,7 +17,7 @@ from typing import Annotated, Literal, get_args
 import msgspec
 from msgspec.structs import replace
 
-from pulsegate.gateway.control.state_file import read_state, sync_folder, write_state, write_synced
+from pulsegate.common.state_file import read_state, sync_folder, write_state, write_synced
 from pulsegate.gateway.control.trial import check_runtime, try_models
 from pulsegate.gateway.monitor import Models, load_models
 from pulsegate.gateway.protocol.commands import ModelName, ResetModel, UpdateModel

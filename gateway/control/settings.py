@@ -9,7 +9,7 @@ import msgspec
 
 from pulsegate.common.errors import InputError
 from pulsegate.common.settings import Settings
-from pulsegate.gateway.control.state_file import read_state, write_state
+from pulsegate.common.state_file import read_state, write_state
 from pulsegate.gateway.monitor import MonitorSettings
 from pulsegate.gateway.protocol.commands import ChangeSettings, SettingValues
 
