@@ -109,11 +109,13 @@ class Planner:
         if not arrived:
             self.failed(job)
             return
-        self._backoffs.clear()
+        if job.confirmed:
+            self.link_works()
         if alarm:
             self._agenda.settle([alarm])
 
-    def joined(self) -> None:
+    def link_works(self) -> None:
+        """A receiver has answered, so nothing needs to wait any longer."""
         self._backoffs.clear()
 
     def failed(self, job: Job) -> None:

@@ -8,14 +8,13 @@ from pulsegate.gateway.lora.agenda import Agenda
 from pulsegate.gateway.lora.budget import Budget
 from pulsegate.gateway.lora.config import LoraConfig
 from pulsegate.gateway.lora.planner import Job, Mqtt, Planner
-from pulsegate.gateway.lora.radios.base import NotSent, Outcome, RadioError, Uplink
+from pulsegate.gateway.lora.radios.base import PROBE_INTERVAL_S, NotSent, Outcome, RadioError, Uplink
 from pulsegate.gateway.lora.state import StateFile
 from pulsegate.gateway.protocol.lora_frame import encode_frame
 from pulsegate.gateway.protocol.messages import Origin
 
 log = logging.getLogger(__name__)
 
-PROBE_INTERVAL_S = 60
 MAX_PAUSE_S = 300
 """A garbled reply must not silence the radio for longer. Asking again costs no airtime."""
 MAX_REOPEN_WAIT_S = 15
@@ -102,7 +101,7 @@ class Reporter:
     def _join(self, job: Job) -> None:
         if self._uplink.join() is Outcome.DONE:
             self._counts["joined"] += 1
-            self._planner.joined()
+            self._planner.link_works()
             self.problem = None
         else:
             self._planner.failed(job)

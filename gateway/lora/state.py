@@ -10,7 +10,7 @@ from typing import Literal
 
 import msgspec
 
-from pulsegate.gateway.control.state_file import read_state, write_state
+from pulsegate.common.state_file import read_state, write_state
 from pulsegate.gateway.protocol.lora_frame import StatusFrame
 
 log = logging.getLogger(__name__)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
 
+PROBE_INTERVAL_S = 60
 BUSY_RETRY_S = 2
 EXCHANGE_TIMEOUT_S = 20
 """Longer than a LoRaWAN join at SF12, with both of its receive windows."""
