@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from pulsegate.common.errors import InputError
 from pulsegate.common.settings import Settings
+from pulsegate.common.toml import read_toml
 from pulsegate.gateway.protocol.messages import Vitals
 from pulsegate.gateway.risk.limits import Limits
 
@@ -84,20 +84,13 @@ class RuleBase(Settings, frozen=True, kw_only=True):
 
 def load_rules(path: Path | None = None) -> RuleBase:
     """The shipped rules, or a user's file laid over them."""
-    shipped = _read(DEFAULT_RULES_FILE)
+    shipped = read_toml(DEFAULT_RULES_FILE, RuleBase)
     if path is None:
         return shipped
-    own = _read(path)
+    own = read_toml(path, RuleBase)
     redefined = {rule.condition for rule in own.rules}
     kept = tuple(rule for rule in shipped.rules if own.keep_defaults and rule.condition not in redefined)
     return msgspec.structs.replace(own, rules=kept + own.rules)
-
-
-def _read(path: Path) -> RuleBase:
-    try:
-        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=RuleBase)
-    except (OSError, UnicodeDecodeError, msgspec.DecodeError) as error:
-        raise InputError(f"cannot use the rules file {path}: {error}") from error
 
 
 def _ends(edge: Edge) -> tuple[float, float]:

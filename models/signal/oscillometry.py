@@ -20,6 +20,7 @@ VENTING_MMHG_PER_S = 15.0
 LEAST_DROP_MMHG = 40.0
 LEAST_DEFLATION_S = 8.0
 LEAST_HEIGHT_MMHG = 0.25
+SMOOTHING_MMHG = 3.5
 LEAST_GOOD_SHARE = 0.4
 LEAST_PULSES = 6
 """Between the systolic and the diastolic pressure, the two that bracket them included."""
@@ -39,7 +40,7 @@ REFUSALS = {
 class Ratios(NamedTuple):
     """The height of the oscillations at each pressure, as a share of the largest."""
 
-    systolic: float = 0.55
+    systolic: float = 0.5
     diastolic: float = 0.75
 
 
@@ -140,7 +141,7 @@ def _pulse_heights(pressure: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """The time, quality, cuff pressure and height of each pulse."""
     pressure = _trend(pressure, 7)
     ripple = pressure - _trend(pressure, 151)
-    detector = PulseDetector(RATE_HZ)
+    detector = PulseDetector(RATE_HZ, optical=False)
     time_s, quality = map(np.concatenate, zip(detector.push(ripple), detector.finish(), strict=True))
     peaks: Ints = np.minimum(np.round(time_s * RATE_HZ).astype(int), len(ripple) - 1)
     feet = [start + int(ripple[start : end + 1].argmin()) for start, end in pairwise(peaks)]
@@ -152,13 +153,19 @@ def _pulse_heights(pressure: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     return time_s[1:-1], quality[1:-1], (pressure[feet[:-1]] + pressure[feet[1:]] + heights) / 2, heights
 
 
+def _envelope(cuff_mmhg: Floats, heights: Floats, quality: Floats) -> Floats:
+    """Heights without jolts, smoothed over pressure so that the speed of deflation does not matter."""
+    usual = np.median(sliding_window_view(np.pad(heights, 3, "reflect"), 7), axis=1)
+    is_jolt = np.abs(heights - usual) > np.where(quality < GOOD_QUALITY, 0.35, 0.7) * usual
+    weights = np.exp(-0.5 * ((cuff_mmhg[:, None] - cuff_mmhg) / SMOOTHING_MMHG) ** 2)
+    envelope: Floats = weights @ np.where(is_jolt, usual, heights) / weights.sum(axis=1)
+    return envelope
+
+
 def _estimate(pressure: Floats, ratios: Ratios) -> tuple[float, float, float, float]:
     """Systolic, diastolic and mean pressure, and the pulse rate."""
     time_s, quality, cuff_mmhg, heights = _pulse_heights(pressure)
-    without_jolts = np.median(sliding_window_view(np.pad(heights, 2, "edge"), 5), axis=1)
-    envelope = _trend(
-        np.where(np.abs(heights / without_jolts.clip(1e-9) - 1) > 0.3, without_jolts, heights), 3
-    )
+    envelope = _envelope(cuff_mmhg, heights, quality)
     top = int(envelope.argmax())
     if envelope[top] < LEAST_HEIGHT_MMHG:
         raise _Unreadable("no_pulses")

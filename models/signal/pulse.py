@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pulsegate.common.arrays import Floats, Ints
+from pulsegate.common.arrays import Bools, Floats, Ints
 from pulsegate.models.signal.averaging import RATE_HZ, AveragingResampler, smoothing_kernel
+from pulsegate.models.signal.buffer import History
 from pulsegate.models.signal.pulse_quality import GOOD_QUALITY, PulseJudge, Slopes
 
 __all__ = ["GOOD_QUALITY", "PulseDetector", "Pulses"]
@@ -23,18 +24,23 @@ SPAN_BLOCKS = 20
 REACH = 3 * BLOCK
 """How far to each side an upstroke is compared with others."""
 _SMOOTH = smoothing_kernel(7)
-_DRIFT = np.full(45, 1 / 45)
-_FILTER_DELAY = len(_SMOOTH) // 2 + len(_DRIFT) // 2
+_FILTER_DELAY = 25
+_BASELINE = np.convolve(_SMOOTH, np.full(45, 1 / 45))
+_TO_WAVE = np.cumsum(np.pad(_SMOOTH, 22) - _BASELINE)[:-1]
+"""From differences to the smoothed signal less its mean over 0.9 s."""
 _PAST = 2 * SPAN_BLOCKS * BLOCK
 _BATCH = 30_000
 """Long input is taken this much at a time, which stays in the processor's cache."""
 
 # The share of each nearby slope that an upstroke must reach. A dicrotic wave follows within 0.45 s.
 _LAGS = np.arange(-REACH, REACH + 1)
-_RIVALRY = np.interp(_LAGS, [-24, -19, -10, -9, 9, 10, 24], [0.35, 0.55, 0.6, 1, 1, 0.5, 0.25])
-LEAST_SHARE = 0.22
+_RIVALRY = np.interp(_LAGS, [-24, -19, -10, -9, 9, 10, 24], [0.15, 0.35, 0.9, 1, 1, 0.9, 0.05])
+LEAST_SHARE = 0.18
 """Of the steepest slope of the last few seconds."""
+ECHO_SHARE = 0.6
+LATEST_ECHO = 50
 POLARITY_MEMORY = 0.99
+WAVE_PER_SLOPE = 4.0
 LONGEST_RISE = 20
 FLAT_SHARE = 0.2
 HISTORY_S = 120.0
@@ -48,20 +54,26 @@ class Pulses(NamedTuple):
 
 
 class PulseDetector:
-    def __init__(self, rate_hz: float) -> None:
+    def __init__(self, rate_hz: float, *, optical: bool = True) -> None:
+        """Where the signal is a pressure and not `optical`, pulses point up and no lamp can mimic them."""
+        self._optical = optical
         self._resampler = AveragingResampler(rate_hz)
-        self._levels: Floats = np.full(_PAST + _FILTER_DELAY + 1, np.nan)
+        self._levels: Floats = np.full(_FILTER_DELAY + _PAST + 1, np.nan)
         self._decided = 0
         self._skew = 0.0
         self._last_peak = -np.inf
-        self._judge = PulseJudge()
+        self._upstrokes = History(3, np.full((3, 2), np.nan))
+        self._judge = PulseJudge(needs_asymmetry=optical)
         self._block_slopes: Floats = np.empty(0)
         self._good_times_s: list[float] = []
         self._good_slopes: list[float] = []
 
     @property
     def decided_s(self) -> float:
-        """Every pulse before this time has been returned. It lags the input by at most 1.25 s."""
+        """Every pulse before this time has been returned.
+
+        It lags the input by at most 1.25 s, once the first 4.3 s have shown which way the pulses point.
+        """
         return self._decided / RATE_HZ
 
     def push(self, samples: Floats) -> Pulses:
@@ -74,7 +86,9 @@ class PulseDetector:
         return Pulses(*map(np.concatenate, zip(_no_pulses(), *found, strict=True)))
 
     def finish(self) -> Pulses:
-        return self._advance(np.full(_FILTER_DELAY + REACH + BLOCK, np.nan))
+        return self._advance(
+            np.full(_FILTER_DELAY + REACH + BLOCK * (1 if self._decided else SPAN_BLOCKS), np.nan)
+        )
 
     def is_flat(self, start_s: float, end_s: float) -> bool:
         """Whether the signal was there throughout, and far weaker than the last good pulses before it.
@@ -98,14 +112,16 @@ class PulseDetector:
     def _advance(self, levels: Floats) -> Pulses:
         self._levels = levels = np.concatenate([self._levels, levels])
         blocks = (len(levels) - 1 - 2 * _FILTER_DELAY - _PAST - REACH) // BLOCK
-        if blocks <= 0:
+        if blocks < (1 if self._decided else SPAN_BLOCKS):
             return _no_pulses()
         slopes = _slopes(levels[: 1 + 2 * _FILTER_DELAY + _PAST + blocks * BLOCK + REACH])
         first = self._decided - _PAST
         self._levels = levels[blocks * BLOCK :]
+        upstrokes, signs = self._find_upstrokes(slopes, blocks)
         self._decided += blocks * BLOCK
 
-        upstrokes, signs = self._find_upstrokes(slopes, blocks)
+        is_pulse = ~self._are_echoes(upstrokes + first, np.abs(slopes.band[upstrokes]))
+        upstrokes, signs = upstrokes[is_pulse], signs[is_pulse]
         if not len(upstrokes):
             return _no_pulses()
         peaks = _rise_lengths(slopes, upstrokes, signs) + (upstrokes + first)
@@ -113,9 +129,13 @@ class PulseDetector:
         latest = np.maximum.accumulate(np.concatenate([[self._last_peak], peaks]))
         self._last_peak = latest[-1]
         is_new = peaks > latest[:-1] + BLOCK
+        if not is_new.any():
+            return _no_pulses()
         upstrokes, signs = upstrokes[is_new], signs[is_new]
         time_s = peaks[is_new] / RATE_HZ + self._resampler.offset_s
-        quality = self._judge.rate(slopes, upstrokes, signs, time_s)
+        quality = self._judge.rate(slopes, first, upstrokes, signs)
+        is_kept = ~slopes.missing[np.rint(peaks[is_new]).astype(int) - first + 1]
+        upstrokes, time_s, quality = upstrokes[is_kept], time_s[is_kept], quality[is_kept]
 
         is_good = quality >= GOOD_QUALITY
         self._good_times_s += time_s[is_good].tolist()
@@ -127,28 +147,50 @@ class PulseDetector:
         by_block = np.ascontiguousarray(slopes.band.reshape(-1, BLOCK).T)
         steepest = np.abs(by_block).max(axis=0)
         new = slice(2 * SPAN_BLOCKS, 2 * SPAN_BLOCKS + blocks)
-        has_gap = slopes.missing.reshape(-1, BLOCK)[new].any(axis=1)
-        self._block_slopes = np.concatenate([self._block_slopes, np.where(has_gap, np.inf, steepest[new])])
+        known = np.where(slopes.missing[::BLOCK], np.inf, steepest)
+        self._block_slopes = np.concatenate([self._block_slopes, known[new]])
 
         # The lower of two spans, so that one jolt cannot hide the pulses that follow it.
-        spans = _running_max(steepest, SPAN_BLOCKS + REACH // BLOCK)
-        recent, earlier = spans[-blocks:], spans[:blocks]
-        usual = np.where(earlier > 0, np.minimum(recent, earlier), recent)
+        span = SPAN_BLOCKS + REACH // BLOCK
+        recent = _running_max(steepest[-(blocks + span - 1) :], span)
+        usual = np.minimum(recent, _running_max(known[: blocks + span - 1], span))
+        if not self._decided:
+            usual[:SPAN_BLOCKS] = recent[SPAN_BLOCKS - 1]
 
-        # Blood arrives faster than it drains, so the slope is skewed towards the upstroke.
-        scaled = by_block[:, new] / np.maximum(np.maximum(usual, steepest[new]), np.finfo(float).tiny)
-        votes = sum(scaled * scaled * scaled, np.zeros(blocks)).tolist()
-        skews = list(accumulate(votes, lambda skew, vote: POLARITY_MEMORY * skew + vote, initial=self._skew))
-        self._skew = skews[-1]
-        signs = np.sign(skews[1:])
-
+        signs = self._polarity(slopes, by_block, steepest, usual) if self._optical else np.ones(blocks)
         rising = by_block[:, new] * signs
         strength = rising.max(axis=0)
         chosen = np.flatnonzero(strength > LEAST_SHARE * usual)
         upstrokes, signs = _PAST + chosen * BLOCK + rising[:, chosen].argmax(axis=0), signs[chosen]
         rivals = slopes.band[upstrokes + _LAGS[:, None]] * signs * _RIVALRY[:, None]
         wins = rivals.max(axis=0, initial=0) <= strength[chosen]
+        # A lull in the fall stands out from the drift too, but does not rise.
+        wins &= slopes.smooth[upstrokes] * signs + strength[chosen] > 2 * LEAST_SHARE * usual[chosen]
         return upstrokes[wins], signs[wins]
+
+    def _polarity(self, slopes: Slopes, by_block: Floats, steepest: Floats, usual: Floats) -> Floats:
+        """Blood arrives faster than it drains, and peaks briefly: slope and wave are both skewed its way."""
+        newest = slice(-len(usual), None)
+        scale = np.maximum(np.maximum(usual, steepest[newest]), np.finfo(float).tiny)
+        slope = by_block[:, newest] / scale
+        wave = (slopes.wave.reshape(-1, BLOCK)[newest].T / (WAVE_PER_SLOPE * scale)).clip(-1, 1)
+        votes = sum(slope * slope * slope + 0.4 * wave * wave * wave, np.zeros(len(usual))).tolist()
+        if not self._decided:
+            self._skew = 2 * sum(votes[:SPAN_BLOCKS])
+        skews = list(accumulate(votes, lambda skew, vote: POLARITY_MEMORY * skew + vote, initial=self._skew))
+        self._skew = skews[-1]
+        signs: Floats = np.sign(skews[1:])
+        return signs
+
+    def _are_echoes(self, places: Ints, strengths: Floats) -> Bools:
+        """Late dicrotic waves, which would double a slow rate: weak, and early or always at one delay."""
+        place, strength = self._upstrokes.extend(np.column_stack([places, strengths])).T
+        delay = place[1:] - place[:-1]
+        is_weak = (strength[1:] < ECHO_SHARE * strength[:-1]) & (delay < LATEST_ECHO)
+        repeats = is_weak[:-2] & (np.abs(delay[2:] - delay[:-2]) <= 4)
+        latest = np.where(repeats, delay[1:-1], np.minimum(delay[1:-1] / 2, REACH))
+        echoes: Bools = is_weak[2:] & (delay[2:] < latest)
+        return echoes
 
 
 def _no_pulses() -> Pulses:
@@ -160,11 +202,10 @@ def _slopes(levels: Floats) -> Slopes:
     raw = levels[1:] - levels[:-1]
     missing = np.isnan(raw)
     raw[missing] = 0
-    smooth = np.convolve(raw, _SMOOTH, "valid")
-    drift = np.convolve(smooth, _DRIFT, "valid")
-    smooth = smooth[len(_DRIFT) // 2 : -(len(_DRIFT) // 2)]
+    edge = _FILTER_DELAY - len(_SMOOTH) // 2
+    smooth, wave = np.convolve(raw[edge:-edge], _SMOOTH, "valid"), np.convolve(raw, _TO_WAVE, "valid")
     middle = slice(_FILTER_DELAY, -_FILTER_DELAY)
-    return Slopes(raw[middle], smooth, smooth - drift, missing[middle])
+    return Slopes(raw[middle], smooth, wave[1:] - wave[:-1], wave[1:], missing[middle])
 
 
 def _running_max(values: Floats, length: int) -> Floats:
