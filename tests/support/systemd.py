@@ -1,8 +1,25 @@
-"""systemd's end of the notify protocol."""
+"""The shipped units, and systemd's end of the notify protocol."""
 
 import contextlib
 import socket
 import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+DEPLOY_DIR = Path(__file__).parents[2] / "deploy"
+UNITS_DIR = DEPLOY_DIR / "systemd"
+SERVICES = ["pulsegate", "pulsegate-hub", "pulsegate-bridge"]
+
+
+def unit_settings(service):
+    """Each key's values, in the order in which systemd reads them."""
+    settings = defaultdict(list)
+    for name in (f"{service}.service", "service.conf"):
+        for line in (UNITS_DIR / name).read_text().splitlines():
+            key, equals, value = line.partition("=")
+            if equals and not key.startswith("#"):
+                settings[key].append(value)
+    return settings
 
 
 class NotifySocket:
