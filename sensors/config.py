@@ -16,7 +16,7 @@ Baud = Annotated[int, Meta(ge=300, le=4_000_000)]
 GpioBackend = Literal["gpiod", "rpi-gpio"]
 
 
-class AdcConfig(Settings):
+class AdcConfig(Settings, frozen=True, kw_only=True):
     chip: Literal["mcp3008", "mcp3208", "ads1115"] = "mcp3008"
     supply_v: Annotated[float, Meta(ge=2.7, le=3.6)] = 3.3
     spi_bus: BusNumber = 0
@@ -25,13 +25,13 @@ class AdcConfig(Settings):
     i2c_address: Annotated[int, Meta(ge=0x48, le=0x4B)] = 0x48
 
 
-class Ad8232Config(Settings, tag="ad8232"):
+class Ad8232Config(Settings, frozen=True, kw_only=True, tag="ad8232"):
     channel: Channel = 0
     leads_off_pins: tuple[Pin, ...] = (17, 27)
     """LO+ and LO-; empty where they are not wired."""
 
 
-class SerialEcgConfig(Settings, tag="serial"):
+class SerialEcgConfig(Settings, frozen=True, kw_only=True, tag="serial"):
     """An Arduino or ESP32 that prints one sample a line. Its rate is measured, not configured."""
 
     port: str = "/dev/ttyACM0"
@@ -40,34 +40,34 @@ class SerialEcgConfig(Settings, tag="serial"):
     adc_reference_v: Annotated[float, Meta(ge=3, le=5.5)] = 5.0
 
 
-class AnalogPulseConfig(Settings, tag="analog"):
+class AnalogPulseConfig(Settings, frozen=True, kw_only=True, tag="analog"):
     channel: Channel = 1
 
 
-class Max30102Config(Settings, tag="max30102"):
+class Max30102Config(Settings, frozen=True, kw_only=True, tag="max30102"):
     i2c_bus: BusNumber = 1
     led_ma: Annotated[float, Meta(ge=0.2, le=51)] = 7.2
 
 
-class SerialCuffConfig(Settings, tag="serial"):
+class SerialCuffConfig(Settings, frozen=True, kw_only=True, tag="serial"):
     port: str = "/dev/ttyUSB0"
     baud: Baud = 9600
 
 
-class Mpx5050Config(Settings, tag="mpx5050"):
+class Mpx5050Config(Settings, frozen=True, kw_only=True, tag="mpx5050"):
     channel: Channel = 2
     supply_v: Annotated[float, Meta(ge=4.75, le=5.25)] = 5.0
     divider: Annotated[float, Meta(gt=0.1, le=1)] = 2 / 3
     """The share of the sensor's output that reaches the ADC."""
 
 
-class UltrasonicConfig(Settings):
+class UltrasonicConfig(Settings, frozen=True, kw_only=True):
     trigger_pin: Pin = 23
     echo_pin: Pin = 24
     air_celsius: Annotated[float, Meta(ge=-20, le=50)] = 20.0
 
 
-class SensorsConfig(Settings):
+class SensorsConfig(Settings, frozen=True, kw_only=True):
     rate_hz: RateHz = 250
     """The rate of the ECG, and of whatever else the ADC reads."""
     realtime: bool = True

@@ -19,6 +19,7 @@ from pulsegate.sensors.buses import Board
 from pulsegate.sensors.chunks import SensorHealth
 from pulsegate.sensors.clock import Clock, MonotonicClock
 from pulsegate.sensors.config import SensorsConfig
+from pulsegate.sensors.priority import ask_for_realtime, ask_for_short_turns
 from pulsegate.sensors.supervisor import Supervisor
 from pulsegate.sensors.wiring import devices
 
@@ -44,18 +45,9 @@ def _send(message: object) -> None:
         os.write(1, LENGTH.pack(len(data)) + data)
 
 
-def _raise_priority(priority: int) -> bool:
-    """Applies to this thread, and to those that it starts."""
-    if sys.platform == "linux":
-        with suppress(PermissionError):
-            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(priority))
-            return True
-    return False
-
-
 def _run(supervisor: Supervisor, clock: Clock, realtime: bool) -> None:
     if realtime and supervisor.device.paced:
-        _raise_priority(_PRIORITY + 1)
+        ask_for_realtime(_PRIORITY + 1)
     while True:
         clock.sleep(supervisor.due_s - clock.now_s())
         for sampled in supervisor.step():
@@ -66,7 +58,9 @@ def main() -> None:
     job: Job = pickle.load(sys.stdin.buffer)
     os.set_blocking(1, False)
     # Every thread gets the priority: one that lost the CPU while it held the GIL would stall the rest.
-    realtime = job.config.realtime and _raise_priority(_PRIORITY)
+    realtime = job.config.realtime and ask_for_realtime(_PRIORITY)
+    if not realtime:
+        ask_for_short_turns()
     sys.setswitchinterval(0.0005)
 
     clock = MonotonicClock(job.epoch_s)

@@ -76,4 +76,5 @@ class TypedPressures:
 
     def close(self) -> None:
         self._pipe.close()
-        self._path.unlink(missing_ok=True)
+        if not daemon_is_running(self._path.parent):  # A second daemon, turned away, must leave the first's.
+            self._path.unlink(missing_ok=True)
