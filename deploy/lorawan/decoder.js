@@ -16,7 +16,7 @@ var REASONS = [
   "spo2_severe", "af", "pause", "frequent_ectopy", "heart_rate_low", "heart_rate_high",
   "pressure_low", "pressure_high", "spo2_low", "window_model", "warming_up", "leads_off",
   "saturated", "mains_hum", "noise", "no_data", "flat_ecg", "no_pulse", "model_failed", "no_signal",
-  "movement", "absent", "pulse_disagrees"
+  "movement", "absent", "pulse_disagrees", "no_airtime"
 ];
 var LABELS = ["low", "average", "high", "unknown"];
 var SOURCES = ["live", "replay", "simulated"];

@@ -2,7 +2,8 @@
 
 import logging
 import sqlite3
-from contextlib import ExitStack, closing
+import time
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -18,7 +19,7 @@ from pulsegate.gateway.lora.config import RadioConfig, read_key
 from pulsegate.gateway.lora.drivers import make_transceiver
 from pulsegate.gateway.lora.forwarder import Forwarder
 from pulsegate.gateway.lora.packets import REPLY_BYTES, DeviceKey
-from pulsegate.gateway.lora.radios.base import PROBE_INTERVAL_S, RadioContext, RadioError
+from pulsegate.gateway.lora.radios.base import PROBE_INTERVAL_S, RadioContext, RadioError, Stopped
 from pulsegate.gateway.lora.receiver import Receiver
 from pulsegate.gateway.lora.spool import Spool
 from pulsegate.gateway.lora.state import StateFile
@@ -32,7 +33,7 @@ from pulsegate.sensors.linux import LinuxBoard
 
 log = logging.getLogger(__name__)
 
-LISTEN_S = 1.0
+LISTEN_S = 0.5
 TURNAROUND_S = 0.1
 """Time for the device to switch from transmitting to listening."""
 
@@ -103,6 +104,8 @@ class Bridge:
                 self._listen()
             except RadioError as error:
                 self._recover(str(error))
+            except Stopped:
+                break
             self._airtime.checkpoint()
             notifier.feed_watchdog()
             notifier.status(self.summary())
@@ -121,7 +124,7 @@ class Bridge:
             log.warning("The radio is back")
         if heard := self._radio.receive(LISTEN_S):
             if reply := self._receiver.take(heard):
-                self._context.stop.wait(TURNAROUND_S)
+                time.sleep(TURNAROUND_S)
                 self._radio.transmit(reply)
         elif self._context.clock() >= self._probe_at_s:
             self._probe_at_s = self._context.clock() + PROBE_INTERVAL_S
@@ -133,7 +136,7 @@ class Bridge:
         if problem != self._problem:
             log.warning("LoRa: %s", problem)
         if self._problem:
-            self._context.stop.wait(LISTEN_S)
+            time.sleep(LISTEN_S)
         self._problem = problem
 
     def _store(self, address: bytes, counter: int, report: LoraReport) -> bool:
@@ -151,7 +154,11 @@ class Bridge:
 def run_bridge(config_file: Path) -> None:
     """Until SIGTERM or Ctrl-C."""
     config, context = read_toml(config_file, BridgeConfig), RadioContext()
-    with handling(STOP_SIGNALS, context.stop.set), Bridge(config, LinuxBoard(config.gpio), context) as bridge:
+    with (
+        handling(STOP_SIGNALS, context.stop.set),
+        suppress(Stopped),
+        Bridge(config, LinuxBoard(config.gpio), context) as bridge,
+    ):
         log.info("Listening at %g MHz for %s", config.radio.channel_mhz, ", ".join(config.devices))
         bridge.run(Notifier())
         log.info("Stopped: %s", bridge.summary())

@@ -80,6 +80,10 @@ class RadioConfig(Settings, frozen=True, kw_only=True):
         return _DEFAULT_FREQUENCY_MHZ[self.region] if self.frequency_mhz is None else self.frequency_mhz
 
     @property
+    def channel_hz(self) -> int:
+        return round(self.channel_mhz * 1e6)
+
+    @property
     def data_rate(self) -> int:
         """LoRaWAN's name for the spreading factor."""
         return self._highest_spreading_factor - self.spreading_factor

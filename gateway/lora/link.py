@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from pulsegate.gateway.lora.config import LoraConfig
 from pulsegate.gateway.lora.drivers import make_uplink
 from pulsegate.gateway.lora.planner import Mqtt
-from pulsegate.gateway.lora.radios.base import RadioContext
+from pulsegate.gateway.lora.radios.base import RadioContext, Stopped
 from pulsegate.gateway.lora.reporter import Reporter
 from pulsegate.gateway.lora.state import StateFile
 from pulsegate.gateway.part import Part
@@ -83,6 +83,8 @@ class LoraLink(Part):
             try:
                 if not reporter.step() and not stop.is_set():
                     self._wake.wait(IDLE_S)
+            except Stopped:
+                break
             except Exception:  # This may be the only link, so it must outlive any fault.
                 log.exception("Unexpected error in the LoRa link")
                 reporter.recover("an unexpected error: see the log")

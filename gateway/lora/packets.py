@@ -94,6 +94,8 @@ class DeviceKey:
         return header + tag[:TAG_BYTES]
 
     def read_reply(self, uplink: bytes, packet: bytes) -> Reply:
+        if len(packet) == UPLINK_BYTES:
+            raise PacketError("foreign")
         if len(packet) != REPLY_BYTES or packet[0] not in (Kind.STORED, Kind.STALE):
             raise PacketError("malformed")
         kind, address, counter = _REPLY_HEADER.unpack_from(packet)

@@ -97,15 +97,13 @@ class Planner:
             # Unanswered, it may or may not have been heard.
             self._told_level = job.frame.level if arrived else "nothing"
             self._told_s = self._aired_s = self._agreed_s = now_s
+            self._take_counter()
         elif alarm.counter is None:
             is_newest = alarm.raised_s > self._told_s + ORDER_MARGIN_S
             self._told_level = job.frame.level if is_newest else "nothing"
             self._told_s, self._aired_s, self._agreed_s = max(self._told_s, alarm.raised_s), now_s, now_s
-        if alarm is None or alarm.counter is None:
-            with self._file.changing() as state:
-                if alarm:
-                    alarm.counter = state.report_counter
-                state.report_counter = (state.report_counter + 1) % COUNTER_MODULUS
+            with self._file.changing():
+                alarm.counter = self._take_counter()
         if not arrived:
             self.failed(job)
             return
@@ -125,6 +123,12 @@ class Planner:
         # Jitter parts two devices whose packets collided.
         backoff.until_s = self._file.now_s() + wait_s * random.uniform(0.8, 1)
 
+    def _take_counter(self) -> int:
+        """It reaches the disk with the next spend, which spares the card a write for each heartbeat."""
+        state = self._file.state
+        counter, state.report_counter = state.report_counter, (state.report_counter + 1) % COUNTER_MODULUS
+        return counter
+
     def _candidates(self, joined: bool) -> Iterator[Job | None]:
         now_s, mqtt_is_up = self._file.now_s(), self._mqtt.is_up()
         alarms, present = self._agenda.alarms(), self._agenda.present()
@@ -138,12 +142,12 @@ class Planner:
             yield self._high_alarm(alarms[0], joined)
         # Sent now, a lesser alarm would be the newest report, and would hide the high level.
         elif alarms and not (present and present.level == HIGH):
-            pot = self._affordable("change") or self._heartbeat_for_alarm()
+            pot = self._change_with_room_for(2) or self._heartbeat_for_alarm()
             yield pot and Job("lesser", pot, alarms[0].frame, self._confirms_all_news, alarms[0])
         if present and now_s - self._mqtt_up_s >= FAILOVER_S:
             yield self._status(present)
         # Joining ahead of need saves an alarm some seconds, and shows a wrong key at once.
-        if not joined and self._budget.has_room("change", 3 * self._airtime_s):
+        if not joined and self._change_with_room_for(3):
             yield Job("join", "change")
 
     def _high_alarm(self, alarm: PendingAlarm, joined: bool) -> Job | None:
@@ -159,6 +163,9 @@ class Planner:
 
     def _status(self, frame: StatusFrame) -> Job | None:
         now_s = self._file.now_s()
+        # "Low" is said only while there is airtime left to take it back.
+        if frame.level == 0 and not self._change_with_room_for(1):
+            frame = replace(frame, level=None, reason="no_airtime")
         if frame.level == self._told_level:
             self._agreed_s = now_s
             pot = self._heartbeat() if now_s - self._aired_s >= self.interval_s else None
@@ -169,14 +176,15 @@ class Planner:
         if frame.level == HIGH:
             pot = self._affordable("change", "repeat")
         else:
-            # Say "low" only while there is airtime left to take it back.
-            packets = 3 if frame.level == 0 else 1
-            pot = "change" if self._budget.has_room("change", packets * self._airtime_s) else None
+            pot = self._change_with_room_for(3 if frame.level == 0 else 1)
         pot = pot or self._heartbeat()
         return pot and Job("status", pot, frame, self._confirms_all_news)
 
     def _affordable(self, *pots: Pot) -> Pot | None:
         return self._budget.first_with_room(pots, self._airtime_s)
+
+    def _change_with_room_for(self, packets: int) -> Pot | None:
+        return "change" if self._budget.has_room("change", packets * self._airtime_s) else None
 
     def _heartbeat(self) -> Pot | None:
         is_due = self._budget.unused_for_s("heartbeat") >= self.interval_s

@@ -43,7 +43,7 @@ REASONS = (
     *("af", "pause", "frequent_ectopy", "heart_rate_low", "heart_rate_high"),
     *("pressure_low", "pressure_high", "spo2_low", "window_model"),
     *("warming_up", "leads_off", "saturated", "mains_hum", "noise", "no_data", "flat_ecg"),
-    *("no_pulse", "model_failed", "no_signal", "movement", "absent", "pulse_disagrees"),
+    *("no_pulse", "model_failed", "no_signal", "movement", "absent", "pulse_disagrees", "no_airtime"),
 )
 """A reason's code is its position, so add only at the end."""
 

@@ -11,7 +11,7 @@ SNR_DB = -3
 
 def time_on_air_s(length: int, spreading_factor: int, bandwidth_khz: int = 125, preamble: int = 8) -> float:
     """Counts a packet out block by block, so that it is a check on the gateway's formula."""
-    symbol_ms = 2**spreading_factor / bandwidth_khz
+    symbol_ms = (1 << spreading_factor) / bandwidth_khz
     header_and_crc_bits = 20 + 16
     bits_left = 8 * length + header_and_crc_bits - 4 * (spreading_factor - 2)
     symbols = preamble + 4.25 + 8

@@ -39,6 +39,9 @@ class EmulatedRylr(TerminalModem):
             case "AT+SEND", [_, length, text]:
                 self._send(int(length), text.encode("latin-1"))
                 return
+            case "AT+BAND?", _:
+                self.say(f"+BAND={self._band_hz}")
+                return
             case ("AT", [""]) | ("AT+ADDRESS", [_]):
                 pass
             case "AT+CRFOP", [dbm] if int(dbm) <= (22 if self._is_998 else 15):

@@ -18,6 +18,10 @@ class RadioError(Exception):
     """The radio must be closed and opened again. The message never quotes the modem, which echoes keys."""
 
 
+class Stopped(Exception):
+    """The program is ending, so a driver gave up waiting."""
+
+
 class NotSent(Exception):
     """The modem refused, and used no airtime."""
 
@@ -54,10 +58,12 @@ class RadioContext:
     counts: Counter[str] = field(default_factory=Counter)
 
     def until(self, timeout_s: float) -> Iterator[float]:
-        """Yields the time left, at least once, until none is left or the program stops."""
+        """Yields the time left, at least once, until none is left. Raises Stopped."""
         deadline_s = self.clock() + timeout_s
         yield timeout_s
-        while (left_s := deadline_s - self.clock()) > 0 and not self.stop.is_set():
+        while (left_s := deadline_s - self.clock()) > 0:
+            if self.stop.is_set():
+                raise Stopped
             yield left_s
 
 

@@ -12,7 +12,7 @@ NETWORK_ID = 6
 _EVERYONE = 0
 _BANDWIDTH_CODES = {125: 7, 500: 9}
 _RECEIVED = re.compile(r"\+RCV=\d{1,5},(\d{1,3}),(.*),(-?\d{1,3}),(-?\d{1,3})")
-_STATUS = re.compile(r"\+OK|\+ERR=\d{1,2}")
+_STATUS = re.compile(r"\+OK|\+ERR=\d{1,2}|\+BAND=\d{1,10}")
 _CRC_ERROR = "+ERR=12"
 
 
@@ -30,7 +30,7 @@ class Rylr:
         for command in (
             f"AT+ADDRESS={_EVERYONE}",
             f"AT+NETWORKID={NETWORK_ID}",
-            f"AT+BAND={round(self._config.channel_mhz * 1e6)}",
+            f"AT+BAND={self._config.channel_hz}",
             f"AT+PARAMETER={modulation.spreading_factor},{_BANDWIDTH_CODES[modulation.bandwidth_khz]},"
             f"1,{modulation.preamble_symbols}",
             f"AT+CRFOP={self._config.power_dbm}",
@@ -38,7 +38,8 @@ class Rylr:
             self._run(command)
 
     def probe(self) -> None:
-        self._run("AT")
+        if self._ask("AT+BAND?", REPLY_TIMEOUT_S) != f"+BAND={self._config.channel_hz}":
+            raise RadioError(f"the {self._config.radio} has lost its settings: check its power supply")
 
     def close(self) -> None:
         self._port.close()

@@ -3,6 +3,7 @@
 The driver polls the interrupt flags, so DIO0 needs no wire.
 """
 
+import time
 from contextlib import ExitStack, closing, suppress
 from enum import IntEnum
 
@@ -59,7 +60,7 @@ class Sx1276:
         # The LoRa bit changes only while the chip sleeps.
         self._write(Register.MODE, 0)
         self._write(Register.MODE, SLEEP)
-        self._write(Register.FREQUENCY, *(round(config.channel_mhz * 1e6) * 2**19 // 32_000_000).to_bytes(3))
+        self._write(Register.FREQUENCY, *(config.channel_hz * 2**19 // 32_000_000).to_bytes(3))
         self._write(Register.POWER, 0x80 + config.power_dbm - 2)
         self._write(Register.FIFO_BASES, 0, 0)
         self._write(Register.MODEM_1, _BANDWIDTH_CODES[modulation.bandwidth_khz] << 4 | 0x02)
@@ -108,9 +109,9 @@ class Sx1276:
             self._spi = self._resources.enter_context(closing(spi))
             if config.reset_pin is not None:
                 reset = self._resources.enter_context(closing(self._board.gpio().output(config.reset_pin)))
-                self._context.stop.wait(0.01)
+                time.sleep(0.01)
                 reset.write(True)
-                self._context.stop.wait(0.01)
+                time.sleep(0.01)
         except (InputError, SensorError, OSError) as error:
             raise RadioError(str(error)) from error
 
@@ -122,7 +123,7 @@ class Sx1276:
         for _ in self._context.until(timeout_s):
             if (flags := self._read(Register.FLAGS)[0]) & wanted:
                 return flags
-            self._context.stop.wait(POLL_S)
+            time.sleep(POLL_S)
         return 0
 
     def _read(self, register: Register, length: int = 1) -> bytes:
