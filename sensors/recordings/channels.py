@@ -8,22 +8,32 @@ from pulsegate.common.errors import InputError
 from pulsegate.sensors.chunks import SignalKind
 from pulsegate.sensors.recordings.recording import Request
 
+KIND_NAMES: dict[SignalKind, str] = {"ecg": "ECG", "ppg": "pulse", "cuff": "cuff pressure"}
+_MENTIONS: dict[SignalKind, str] = {
+    "ecg": r"ecg|ekg|экг|心電|心电|심전도|ad ?8232|ele[ck]tro[ck]ardio|\blead i+\b",
+    "ppg": r"ppg|pleth|\bbvp\b|pulse ?sensor|max ?3010",
+    "cuff": r"cuff|manschette",
+}
 # The first pattern that matches names the kind; within a kind, an earlier one is the better signal.
 _NAMES: list[tuple[SignalKind, str]] = [
-    ("ecg", r"\b(ml|lead|d)?(ii)\b"),
-    ("ecg", r"ecg|ekg|экг|心電|心电|심전도|ad ?8232|ele[ck]tro[ck]ardio"),
+    ("ecg", r"\b(ml|lead|d)?ii\b|\b(lead|ml) 2\b"),
+    ("ecg", _MENTIONS["ecg"]),
     ("ecg", r"\b(ml|lead|d)?(i|iii)\b|\blead\b"),
     ("ecg", r"\b(m?v ?[1-6]|av[rlf]|mcl ?\d?|c[mc] ?5)\b|^v$"),
     ("ppg", r"\b(ir|infra ?red)\b"),
     ("ppg", r"ppg|pleth|\bbvp\b|\bpuls[eo]?\b|\bgreen\b"),
     ("ppg", r"\bred\b|max ?3010"),
-    ("cuff", r"cuff|manschette|^(pressure|druck)\b"),
+    ("cuff", _MENTIONS["cuff"] + r"|^(pressure|druck)\b"),
 ]
 _NOT_A_WAVEFORM = re.compile(
-    r"\b(resp\w*|eeg|emg|eog|eda|gsr|acc\w*|gyro\w*|temp\w*|sp ?o ?2|sa ?o ?2|abp|art|pap|cvp|co ?2|bpm|rate"
-    r"|rr|ibi|status|quality|ambient|marker|event|annotations?|label|peaks?|lo|off|battery)\b"
+    r"\b(resp\w*|eeg|emg|eog|eda|gsr|acc\w*|gyro\w*|temp|temperature|sp ?o ?2|sa ?o ?2|abp|art|pap|cvp|co ?2"
+    r"|bpm|rate|rr|ibi|status|quality|ambient|marker|event|annotations?|label|peaks?|lo|off|battery)\b"
 )
-_MV_PER_UNIT = {"v": 1e3, "mv": 1.0, "uv": 1e-3, "μv": 1e-3, "nv": 1e-6}
+_MV_PER_UNIT = {"v": 1e3, "mv": 1.0, "uv": 1e-3, "μv": 1e-3, "\ufffdv": 1e-3, "nv": 1e-6}
+_PLAIN_NAME = re.compile(
+    r"(?:(?:ecg|ekg|ppg|pleth|bvp|pulse|lead|ml|(?:ml)?i{1,3}|av[rlf]|mcl|ir|red|green|cuff|pressure|mm ?hg"
+    r"|[muμ]? ?v|a|ch|adc|raw|value|signal|voltage|amplitude|\d{1,2})(?: |$)){1,5}"
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,13 @@ def named_kind(name: str) -> tuple[int, SignalKind] | None:
     )
 
 
+def kind_mentioned(text: str) -> SignalKind | None:
+    """The kind that a title or a file's name speaks of, if it speaks of one only."""
+    text = words(text)
+    kinds = [kind for kind, pattern in _MENTIONS.items() if re.search(pattern, text)]
+    return kinds[0] if len(kinds) == 1 else None
+
+
 def is_other_measure(name: str) -> bool:
     return bool(_NOT_A_WAVEFORM.search(words(name)))
 
@@ -83,44 +100,57 @@ def find(channels: Sequence[Channel], wanted: str) -> Channel:
 
 
 def choose(
-    channels: Sequence[Channel], request: Request, recognise: Callable[[Channel], SignalKind | None]
+    channels: Sequence[Channel],
+    request: Request,
+    recognise: Callable[[Channel], SignalKind | None],
+    hint: SignalKind | None = None,
 ) -> list[Choice]:
-    """The best ECG and the best pulse signal, or what was asked for. `recognise` judges unnamed ones."""
+    """The best ECG and the best pulse signal, or what was asked for.
+
+    Where names don't tell, `recognise` judges the content; `hint` is what the file as a whole claims to be.
+    """
     if not channels:
         raise InputError("it holds no signal.")
     if request.channel is not None:
         channels = [find(channels, request.channel)]
-    if request.kind and len(channels) == 1:
+        if request.kind:
+            return [(request.kind, channels[0])]
+    if request.kind and len(channels) == 1 and not is_other_measure(channels[0].name):
         return [(request.kind, channels[0])]
-
-    ranked = sorted(
-        (named, channel.number, channel) for channel in channels if (named := named_kind(channel.name))
-    )
-    best: dict[SignalKind, Channel] = {}
-    for (_, kind), _, channel in ranked:
-        if request.kind in (None, kind):
-            best.setdefault(kind, channel)
-    if best:
-        return [(kind, channel) for kind, channel in best.items() if kind != "cuff" or len(best) == 1]
+    if choices := _by_name(channels, request.kind):
+        return choices
 
     unnamed = [
-        channel for channel in channels if not named_kind(channel.name) and not is_other_measure(channel.name)
+        c for c in channels if not named_kind(c.name) and (request.channel or not is_other_measure(c.name))
     ]
     if request.kind and len(unnamed) == 1:
         return [(request.kind, unnamed[0])]
     seen = [(kind, channel) for channel in unnamed if (kind := recognise(channel))]
-    seen = [choice for choice in seen if request.kind in (None, choice[0])]
-    if seen:
-        return [min(seen, key=lambda choice: choice[0] != "ecg")]
+    expected = request.kind or hint
+    if agreeing := [choice for choice in seen if expected in (None, choice[0])]:
+        return [min(agreeing, key=lambda choice: choice[0] != "ecg")]
+    if expected and len(unnamed) == 1 and not seen:
+        return [(expected, unnamed[0])]
     flags = ["--channel NAME or NUMBER"] * (len(channels) > 1) + ["--kind ecg, ppg or cuff"] * (
         not request.kind
     )
     raise InputError(
-        f"neither names nor content show which signal it holds. Give {' and '.join(flags)}. "
+        f"neither names nor content show which signal to read. Give {' and '.join(flags) or '--channel'}. "
         f"Its signals: {listing(channels)}."
     )
 
 
+def _by_name(channels: Sequence[Channel], wanted: SignalKind | None) -> list[Choice]:
+    ranked = sorted((named, index) for index, c in enumerate(channels) if (named := named_kind(c.name)))
+    best: dict[SignalKind, Channel] = {}
+    for (_, kind), index in ranked:
+        if wanted in (None, kind):
+            best.setdefault(kind, channels[index])
+    return list(best.items())
+
+
 def describe(choice: Choice) -> str:
+    """Says what was picked, with its name only if that is plainly a signal's: a title may be a person's."""
     kind, channel = choice
-    return f"Read signal {channel} as {({'ecg': 'ECG', 'ppg': 'pulse', 'cuff': 'cuff pressure'})[kind]}."
+    name = f" ({channel.name})" if _PLAIN_NAME.fullmatch(words(channel.name)) else ""
+    return f"Read signal {channel.number}{name} as {KIND_NAMES[kind]}."

@@ -6,8 +6,9 @@ from pulsegate.sensors.chunks import SignalKind
 MAX_TEXT_BYTES = 16 * 2**30
 MAX_LINE_BYTES = 32 * 2**20
 MAX_WFDB_HEADER_BYTES = 2**20
+MAX_BDF_BYTES = 64 * 2**20
 MAX_COLUMNS = 512
-MAX_HEADER_LINES = 500
+MAX_HEADER_LINES = 2000
 MAX_DURATION_S = 31 * 86_400
 MAX_RATE_HZ = 50_000
 MIN_RATE_HZ: dict[SignalKind, float] = {"ecg": 40, "ppg": 10, "cuff": 10}

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pulsegate.common.arrays import Floats
-from pulsegate.sensors.chunks import Chunk, SignalKind, Waveform
+from pulsegate.sensors.chunks import Chunk, Fault, SignalKind, Waveform
 
 BLOCK_S = 300.0
+FAULT_NAMES: dict[int, str] = {Fault.GAP: "gap", Fault.LEADS_OFF: "leads off", Fault.SATURATED: "saturated"}
 Faults = NDArray[np.uint8]
 Samples = tuple[Floats, Faults | None]
 
@@ -24,6 +25,8 @@ class Request:
     kind: SignalKind | None = None
     channel: str | None = None
     rate_hz: float | None = None
+    on_progress: Callable[[float], None] = lambda share: None
+    """Told the share that is parsed, by formats that must be parsed before they can be used."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +34,6 @@ class Track:
     """One evenly sampled signal, read on demand. A missing sample is NaN."""
 
     kind: SignalKind
-    name: str
     rate_hz: float
     length: int
     read: Callable[[int, int], Samples]
@@ -54,6 +56,15 @@ class Track:
         return min(max(math.ceil((time_s - self.start_s) * self.rate_hz - 1e-6), 0), self.length)
 
 
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """An annotation in words."""
+
+    time_s: float
+    text: str
+    duration_s: float | None = None
+
+
 @dataclass(kw_only=True)
 class Recording:
     """The signals chosen from a file, the main one first. It can be iterated more than once."""
@@ -63,6 +74,9 @@ class Recording:
     """What was picked, assumed or repaired, in words for the user."""
     started: datetime | None = None
     """The time of the first sample, for pulsegate's own recordings only."""
+    readings: Callable[[float, float], Sequence[Chunk]] = lambda start_s, end_s: ()
+    """Pressure, SpO2 and distance readings from one time up to another."""
+    marks: Sequence[Mark] = ()
     resources: ExitStack = field(default_factory=ExitStack)
 
     @property
@@ -81,9 +95,10 @@ class Recording:
     def duration_s(self) -> float:
         return max(track.end_s for track in self.tracks)
 
-    def blocks(self, block_s: float) -> Iterator[Waveform]:
+    def blocks(self, block_s: float) -> Iterator[Chunk]:
         """Every signal's part of each `block_s` seconds in turn."""
         for number in range(math.ceil(self.duration_s / block_s)):
+            yield from self.readings(number * block_s, (number + 1) * block_s)
             for track in self.tracks:
                 block = track.between(number * block_s, (number + 1) * block_s)
                 if len(block.samples):

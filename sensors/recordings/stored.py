@@ -1,0 +1,72 @@
+"""What WFDB and EDF share: named signals of known rate and length, parsed by a library."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from pulsegate.common.errors import InputError
+from pulsegate.sensors.chunks import SignalKind
+from pulsegate.sensors.recordings.channels import Channel, choose, describe
+from pulsegate.sensors.recordings.content import recognise
+from pulsegate.sensors.recordings.limits import MAX_COLUMNS
+from pulsegate.sensors.recordings.recording import Recording, Request, Samples, Track
+
+_JUDGED_SAMPLES = 120_000
+
+
+@dataclass(frozen=True)
+class StoredSignal:
+    channel: Channel
+    rate_hz: float
+    length: int
+
+
+@contextmanager
+def parsing(format_name: str) -> Iterator[None]:
+    """The libraries raise anything on a damaged file, and their messages may quote its header."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename or error} is missing. Keep a record's files together.") from error
+    except Exception as error:
+        raise InputError(
+            f"it is damaged, cut short or no {format_name} file ({type(error).__name__})."
+        ) from error
+
+
+def from_stored(
+    signals: list[StoredSignal], read: Callable[[int, int, int], Samples], request: Request
+) -> Recording:
+    """`read` takes a signal's position, then a range of samples."""
+    if len(signals) > MAX_COLUMNS:
+        raise InputError(f"it has {len(signals)} signals, over the limit of {MAX_COLUMNS}.")
+
+    def by_content(channel: Channel) -> SignalKind | None:
+        signal = signals[channel.number - 1]
+        samples, _ = read(channel.number - 1, 0, min(signal.length, _JUDGED_SAMPLES))
+        return recognise(samples[np.isfinite(samples)], request.rate_hz or signal.rate_hz)
+
+    channels = [signal.channel for signal in signals if signal.length]
+    in_millivolts = all(channel.mv_per_unit == 1 for channel in channels)
+    choices = choose(channels, request, by_content, hint="ecg" if in_millivolts else None)
+    notes = [describe(choice) for choice in choices]
+    header_hz = signals[choices[0][1].number - 1].rate_hz
+    speed = request.rate_hz / header_hz if request.rate_hz and header_hz else 1
+    if abs(speed - 1) > 0.01:
+        notes.append(f"Its header says {header_hz:g} Hz; --rate was used instead.")
+    tracks = [
+        Track(
+            kind=kind,
+            rate_hz=signals[channel.number - 1].rate_hz * speed,
+            length=signals[channel.number - 1].length,
+            read=partial(read, channel.number - 1),
+            mv_per_unit=channel.mv_per_unit if kind == "ecg" else None,
+        )
+        for kind, channel in choices
+    ]
+    return Recording(tracks=tracks, notes=notes)

@@ -1,0 +1,216 @@
+"""Opening a text recording."""
+
+import io
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import TextIO
+
+import numpy as np
+
+from pulsegate.common.arrays import Bools, Floats
+from pulsegate.common.errors import InputError
+from pulsegate.sensors.chunks import SignalKind
+from pulsegate.sensors.recordings import limits
+from pulsegate.sensors.recordings.channels import Channel, choose, describe, kind_mentioned, listing
+from pulsegate.sensors.recordings.content import recognise
+from pulsegate.sensors.recordings.recording import Recording, Request, Track
+from pulsegate.sensors.recordings.text.columns import Roles, TimeColumn, assign_roles, find_selector
+from pulsegate.sensors.recordings.text.header import Header, is_numbered_header, read_header
+from pulsegate.sensors.recordings.text.layout import Layout, find_layout
+from pulsegate.sensors.recordings.text.spool import Spool
+from pulsegate.sensors.recordings.text.table import RowParser, Rows, blocks_of
+from pulsegate.sensors.recordings.text.timing import Grid, Stamps
+from pulsegate.sensors.recordings.text.unpack import holds_lists, unpack
+
+_SPOOL_IN_MEMORY_BYTES = 16 * 2**20
+_MMHG_PER_KPA = 7.50062
+_SKIN_SPREAD_MV = (0.002, 10.0)
+
+
+@dataclass
+class _Signal:
+    """One chosen column on its way from rows to a track."""
+
+    kind: SignalKind
+    channel: Channel
+    time: TimeColumn | None
+    sparse: bool
+    """Whether the column is filled in some rows only, since other signals use the rest."""
+    leads_off_columns: list[int]
+    spool: Spool
+    stamps: Stamps = field(default_factory=Stamps)
+
+    def add(self, rows: Rows) -> None:
+        values = rows.columns[self.channel.number - 1]
+        leads_off = rows.leads_off.copy()
+        for index in self.leads_off_columns:
+            leads_off |= rows.columns[index] == 1
+        keep = np.isfinite(values) | leads_off
+        times = rows.columns[self.time.channel.number - 1] * self.time.unit_s if self.time else None
+        if not self.sparse:
+            keep |= True if times is None else np.isfinite(times)
+        scale = _MMHG_PER_KPA if self.channel.unit.casefold() == "kpa" else 1
+        self.spool.add(values[keep] * scale, leads_off[keep])
+        if times is not None:
+            self.stamps.add(times[keep])
+
+
+def open_text(path: Path, request: Request) -> Recording:
+    size = path.stat().st_size
+    if size > limits.MAX_TEXT_BYTES:
+        raise InputError(
+            f"it is larger than the limit of {limits.MAX_TEXT_BYTES >> 30} GiB for text. Split it."
+        )
+    with path.open(encoding="utf-8-sig", errors="replace") as stream, ExitStack() as resources:
+        blocks = _blocks(stream, size, request)
+        layout, header, first_block = _split_header(next(blocks, ""))
+        parser = RowParser(layout)
+        parsed = [index for index, kind in enumerate(layout.types) if kind in ("number", "clock", "text")]
+        all_first_rows = first_rows = parser.parse(first_block, parsed)
+        notes = []
+        if selector := find_selector(header.channels, first_rows):
+            first_rows = first_rows.where(_selected(first_rows, selector))
+            notes.append(
+                f"Column {selector[0].number} shows several sensors taking turns; read the rows of one."
+            )
+        stated_hz = request.rate_hz or header.rate_hz
+        roles = assign_roles(header.channels, layout.types, first_rows, stated_hz)
+        signals = []
+        for kind, channel in _choose(path, request, header, roles, first_rows):
+            file = resources.enter_context(SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES))
+            sparse = _is_sparse(first_rows, channel, layout)
+            leads_off = roles.leads_off if kind == "ecg" else []
+            signals.append(_Signal(kind, channel, roles.time_of(channel), sparse, leads_off, Spool(file)))
+
+        used = [signal.channel for signal in signals] + [
+            signal.time.channel for signal in signals if signal.time
+        ]
+        wanted = sorted(
+            {channel.number - 1 for channel in used + list(selector or ())[:1]} | {*roles.leads_off}
+        )
+        skipped = 0
+        for rows in chain([all_first_rows], (parser.parse(block, wanted) for block in blocks)):
+            skipped += rows.skipped
+            for signal in signals:
+                signal.add(rows.where(_selected(rows, selector)) if selector else rows)
+
+        tracks = [_track(signal, first_rows, stated_hz, notes) for signal in signals]
+        if skipped:
+            notes.append(f"Skipped {skipped} line{'s' * (skipped > 1)} of text among the rows.")
+        return Recording(tracks=tracks, notes=list(dict.fromkeys(notes)), resources=resources.pop_all())
+
+
+def _blocks(stream: TextIO, size: int, request: Request) -> Iterator[str]:
+    blocks = blocks_of(stream)
+    first = next(blocks, "")
+    if first[:4000].count("\0") > len(first[:4000]) // 4 or first[:4000].count("\ufffd") > 800:
+        raise InputError("it is neither UTF-8 text nor WFDB or EDF. Export it as CSV, in UTF-8.")
+    if holds_lists(first):
+        if size > limits.MAX_LINE_BYTES:
+            raise InputError(
+                f"it holds JSON or lists and is larger than the limit of {limits.MAX_LINE_BYTES >> 20} MiB "
+                "for those. Save one sample a row."
+            )
+        yield from blocks_of(io.StringIO(unpack(first + "".join(blocks))))
+        return
+    done = 0
+    for block in chain([first], blocks):
+        yield block
+        done += len(block)
+        request.on_progress(min(done / max(size, 1), 1))
+
+
+def _split_header(block: str) -> tuple[Layout, Header, str]:
+    lines = block.split("\n")
+    layout = find_layout(lines)
+    for number, line in enumerate(lines[: limits.MAX_HEADER_LINES + 1]):
+        if layout.is_row(line) and not is_numbered_header(line, layout):
+            return layout, read_header(lines[:number], layout), "\n".join(lines[number:])
+    raise InputError(f"it has no row of numbers within the first {limits.MAX_HEADER_LINES} lines, the limit.")
+
+
+def _selected(rows: Rows, selector: tuple[Channel, float]) -> Bools:
+    keep: Bools = rows.columns[selector[0].number - 1] == selector[1]
+    return keep
+
+
+def _is_sparse(rows: Rows, channel: Channel, layout: Layout) -> bool:
+    """Empty cells that alternate with values belong to other signals; a run of them is a gap."""
+    empty = np.isnan(rows.columns[channel.number - 1]) & ~rows.leads_off
+    return layout.sentence is not None or np.count_nonzero(np.diff(empty)) > 0.2 * np.count_nonzero(~empty)
+
+
+def _choose(
+    path: Path, request: Request, header: Header, roles: Roles, rows: Rows
+) -> list[tuple[SignalKind, Channel]]:
+    stated_hz = request.rate_hz or header.rate_hz
+    if roles.signals and not roles.times and not stated_hz:
+        columns = f" Its columns: {listing(header.channels)}." if len(header.channels) > 1 else ""
+        raise InputError(
+            f"it has neither times nor a stated rate. Give --rate, in samples a second.{columns}"
+        )
+
+    def by_content(channel: Channel) -> SignalKind | None:
+        column = rows.columns[channel.number - 1]
+        time = roles.time_of(channel)
+        filled = np.flatnonzero(np.isfinite(column))
+        if len(filled) < 2:
+            return None
+        rate_hz = time.rate_hz / float(np.median(np.diff(filled))) if time else stated_hz
+        return recognise(column[filled], rate_hz or 0)
+
+    candidates = roles.signals
+    if request.channel is not None:
+        candidates = [channel for channel in header.channels if channel.number - 1 in rows.columns]
+    return choose(candidates, request, by_content, hint=header.kind or kind_mentioned(path.stem))
+
+
+def _track(signal: _Signal, first_rows: Rows, stated_hz: float | None, notes: list[str]) -> Track:
+    spool, channel = signal.spool, signal.channel
+    if not spool.has_values:
+        raise InputError(f"column {channel} holds no values.")
+    notes.append(describe((signal.kind, channel)))
+    grid = signal.stamps.grid()
+    if grid and signal.time:
+        notes += _timing_notes(grid, signal.time, stated_hz)
+    elif stated_hz:
+        grid = Grid.even(stated_hz, spool.row_count)
+    else:
+        raise InputError("its times are too coarse to give a rate. Give --rate, in samples a second.")
+    spool.mend_ends()
+    scale = _skin_scale(channel, first_rows.columns[channel.number - 1]) if signal.kind == "ecg" else None
+    read = partial(spool.read, grid)
+    return Track(kind=signal.kind, rate_hz=grid.rate_hz, length=grid.length, read=read, mv_per_unit=scale)
+
+
+def _timing_notes(grid: Grid, time: TimeColumn, stated_hz: float | None) -> list[str]:
+    notes = []
+    if time.evidence:
+        unit = f", taken as {time.guessed_unit}," if time.guessed_unit else ""
+        notes.append(
+            f"The times in column {time.channel.number}{unit} give {grid.rate_hz:.5g} samples a second."
+        )
+    if stated_hz and abs(grid.rate_hz / stated_hz - 1) > 0.01:
+        notes.append(f"The stated rate, {stated_hz:g} Hz, disagrees with the times; the times were used.")
+    if count := len(grid.gap_edges) // 2:
+        lost_s = np.diff(grid.gap_edges)[::2].sum() / grid.rate_hz
+        notes.append(f"It has {count} gap{'s' * (count > 1)}, {lost_s:.1f} s in all.")
+    if grid.restarts:
+        notes.append(
+            f"Its clock starts again {grid.restarts} time{'s' * (grid.restarts > 1)}; each counts as a gap."
+        )
+    return notes
+
+
+def _skin_scale(channel: Channel, values: Floats) -> float | None:
+    """The stated scale, unless the size shows that it is that of an amplifier's output."""
+    values = values[np.isfinite(values)]
+    if channel.mv_per_unit is None or not len(values):
+        return None
+    spread_mv = np.ptp(np.percentile(values, [15, 85])) * channel.mv_per_unit
+    return channel.mv_per_unit if _SKIN_SPREAD_MV[0] < spread_mv < _SKIN_SPREAD_MV[1] else None
