@@ -7,7 +7,7 @@ var FRAME_BYTES = 9;
 
 // Name and width in bits, most significant first. All ones in a measurement means "no value".
 var FIELDS = [
-  ["version", 3], ["level", 2], ["alarm", 1], ["source", 2], ["counter", 8], ["reason", 5],
+  ["version", 2], ["level", 2], ["alarm", 1], ["source", 2], ["counter", 8], ["reason", 6],
   ["heart_rate_bpm", 9], ["systolic_mmhg", 9], ["diastolic_mmhg", 8], ["spo2_percent", 7],
   ["pressure_age_s", 4], ["age_s", 8], ["interval_s", 6]
 ];
@@ -16,7 +16,8 @@ var REASONS = [
   "spo2_severe", "af", "pause", "frequent_ectopy", "heart_rate_low", "heart_rate_high",
   "pressure_low", "pressure_high", "spo2_low", "window_model", "warming_up", "leads_off",
   "saturated", "mains_hum", "noise", "no_data", "flat_ecg", "no_pulse", "model_failed", "no_signal",
-  "movement", "absent", "pulse_disagrees", "no_airtime"
+  "movement", "absent", "pulse_disagrees",
+  "no_airtime", "spo2_falling", "early_warning"
 ];
 var LABELS = ["low", "average", "high", "unknown"];
 var SOURCES = ["live", "replay", "simulated"];

@@ -21,12 +21,12 @@ SILENT_AFTER_INTERVALS = 2.5
 """One lost heartbeat is normal on a radio; two in a row are silence."""
 
 FIELD_BITS = {
-    "version": 3,
+    "version": 2,
     "level": 2,
     "alarm": 1,
     "source": 2,
     "counter": 8,
-    "reason": 5,
+    "reason": 6,
     "heart_rate_bpm": 9,
     "systolic_mmhg": 9,
     "diastolic_mmhg": 8,
@@ -43,7 +43,8 @@ REASONS = (
     *("af", "pause", "frequent_ectopy", "heart_rate_low", "heart_rate_high"),
     *("pressure_low", "pressure_high", "spo2_low", "window_model"),
     *("warming_up", "leads_off", "saturated", "mains_hum", "noise", "no_data", "flat_ecg"),
-    *("no_pulse", "model_failed", "no_signal", "movement", "absent", "pulse_disagrees", "no_airtime"),
+    *("no_pulse", "model_failed", "no_signal", "movement", "absent", "pulse_disagrees"),
+    *("no_airtime", "spo2_falling", "early_warning"),
 )
 """A reason's code is its position, so add only at the end."""
 

@@ -43,7 +43,7 @@ def test_the_layout_is_fixed():
         age_s=3,
         interval_s=120,
     )
-    bits = "001 10 1 00 00000101 00101 010110100 001111000 01010000 1100001 0010 00000011 001011"
+    bits = "01 10 1 00 00000101 000101 010110100 001111000 01010000 1100001 0010 00000011 001011"
     assert encode_frame(frame) == int(bits.replace(" ", ""), 2).to_bytes(9)
     assert decode_frame(encode_frame(frame)) == frame
 
@@ -86,7 +86,7 @@ def test_the_javascript_decoder_agrees_with_python_on_frames_and_on_rubbish():
     if not shutil.which("node"):
         pytest.skip("node is not installed")
     rng = random.Random(1)
-    payloads = [bytes([0x20 | rng.getrandbits(5)]) + rng.randbytes(8) for _ in range(6000)]
+    payloads = [bytes([0x40 | rng.getrandbits(6)]) + rng.randbytes(8) for _ in range(6000)]
     payloads += [rng.randbytes(rng.randrange(20)) for _ in range(2000)]
     payloads += [encode_frame(StatusFrame(level=None))]
     inputs = [{"fPort": lora_frame.LORAWAN_PORT, "bytes": list(payload)} for payload in payloads]
