@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,14 @@ from pulsegate.sensors.chunks import Chunk, SensorHealth, SignalKind
 from pulsegate.sensors.clock import MonotonicClock
 from pulsegate.sensors.collector import Collector
 from pulsegate.sensors.config import SensorsConfig
+from pulsegate.sensors.drivers.reports import BLOCKS_PER_S
 from pulsegate.sensors.linux import open_linux_board
 from pulsegate.sensors.sampler_process import LENGTH, Job, OpenBoard
 from pulsegate.sensors.typed_pressure import TypedPressures
 from pulsegate.sensors.wiring import devices
 
-_COLLECT_S = 0.1
+_COLLECT_S = 1 / BLOCKS_PER_S
+_COLLECTS_PER_TICK = 4
 _START_S = 30.0
 _RESTART_S = 1.0
 _HUNG_S = 4.0
@@ -110,14 +113,17 @@ class LiveSource:
     def __iter__(self) -> Iterator[Chunk]:
         self._iterating = True
         try:
-            while not self._closed:
+            for turn in count():
+                if self._closed:
+                    return
                 now_s = self._clock.now_s()
                 yield from self._collect(now_s)
-                yield from self._watch(now_s)
-                yield from self._typed.read(now_s) if self._typed else ()
-                yield self._collector.tick(now_s)
+                if turn % _COLLECTS_PER_TICK == 0:
+                    yield from self._watch(now_s)
+                    yield from self._typed.read(now_s) if self._typed else ()
+                    yield self._collector.tick(now_s)
                 # Wake just after the blocks are due, which keeps both delay and wake-ups low.
-                time.sleep(_COLLECT_S - (self._clock.now_s() - 0.005) % _COLLECT_S)
+                time.sleep(_COLLECT_S - (self._clock.now_s() - 0.003) % _COLLECT_S)
         finally:
             self._closed = True
             self._release()

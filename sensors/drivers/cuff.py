@@ -41,7 +41,7 @@ class SerialCuff:
         if not data:
             if self._unfinished.strip() and now_s - self._heard_s > _LINE_S:
                 half, self._unfinished = self._unfinished, b""
-                return [_refuse(half, "the line broke off")]
+                return [_refuse(half, "the line broke off; check the wire and the baud rate")]
             return []
         self._heard_s = now_s
         *lines, unfinished = re.split(rb"[\r\n]", self._unfinished + data)

@@ -58,7 +58,7 @@ class Max30102:
         if overflowed:  # A full FIFO's pointers look like an empty one's.
             pending = _FIFO_SAMPLES
             self._retimer.restart()
-            self._oximeter.reset()
+            self._oximeter = Oximeter(RATE_HZ)
         if pending:
             self._heard_s = now_s
         elif now_s - self._heard_s > _SILENCE_S:
@@ -73,7 +73,7 @@ class Max30102:
             )
             samples.append((_FULL_SCALE - ir, fault))
             if fault or _FULL_SCALE in (red, ir):
-                self._oximeter.reset()
+                self._oximeter = Oximeter(RATE_HZ)
             elif (spo2_percent := self._oximeter.add(red, ir)) is not None:
                 reports.append(Oxygen(now_s, round(spo2_percent, 1)))
         self._retimer.add(reports, now_s, samples)

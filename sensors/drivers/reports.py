@@ -6,7 +6,7 @@ from typing import Protocol
 
 from pulsegate.sensors.chunks import Distance, Fault, Oxygen, Pressure, SignalKind
 
-BLOCK_S = 0.1
+BLOCKS_PER_S = 20
 SETTLE_S = 0.5
 """How long a fault outlasts its cause: contacts chatter, and amplifiers need time to recover."""
 
@@ -57,7 +57,6 @@ class BlockWriter:
     ) -> None:
         self._kind, self._rate_hz, self._mv_per_unit = kind, rate_hz, mv_per_unit
         self._low, self._high = rails
-        self._block_slots = round(BLOCK_S * rate_hz)
         self._stuck_slots = round(stuck_s * rate_hz)
         self._settle_slots = round(SETTLE_S * rate_hz)
         self._on_rail = 0
@@ -80,7 +79,7 @@ class BlockWriter:
         self._samples.append(value)
         self._faults.append(fault)
         self._next_slot = slot + 1
-        if self._next_slot % self._block_slots == 0:
+        if self._next_slot * BLOCKS_PER_S % self._rate_hz < BLOCKS_PER_S:
             self._flush(reports)
 
     def _flush(self, reports: list[Report]) -> None:

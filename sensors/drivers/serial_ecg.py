@@ -15,6 +15,8 @@ _SILENCE_S = 4.0
 _SLOWEST_HZ = 80
 _AD8232_SUPPLY_V = 3.3
 _LONGEST_LINE = 64
+_TOO_LARGE_IN_A_ROW = 10
+"""One alone is two lines that ran together."""
 _GARBLED: Sample = (math.nan, Fault.GAP)
 
 
@@ -31,13 +33,13 @@ class SerialEcg:
         self._retimer = Retimer(BlockWriter("ecg", rate_hz, rails, ECG_STUCK_S), rate_hz)
         self._unfinished = b""
         self._refused = b""
+        self._too_large = 0
 
     def poll(self, now_s: float) -> list[Report]:
         self.due_s = now_s + _POLL_S
         *lines, unfinished = (self._unfinished + self._port.read()).split(b"\n")
         self._unfinished = unfinished[-_LONGEST_LINE:]
         samples = [self._parse(text) for line in lines if (text := line.strip())]
-        # Under a wrong adc_bits the troughs still pass, and must not count as a working sensor.
         if 2 * sum(sample is _GARBLED for sample in samples) < len(samples):
             self._heard_s = now_s
         elif now_s - self._heard_s > _SILENCE_S:
@@ -55,20 +57,22 @@ class SerialEcg:
         if text == b"!":
             return math.nan, Fault.LEADS_OFF
         try:
-            if -1 < (count := float(text)) < self._codes:
-                return count, Fault.NONE
+            count = float(text)
         except ValueError:
-            pass
+            count = math.nan
+        self._too_large = self._too_large + 1 if count >= self._codes else 0
+        if self._too_large > _TOO_LARGE_IN_A_ROW:
+            raise SensorError(
+                f"{self._config.port} sends values too large for {self._config.adc_bits} bits. "
+                "For an ESP32, set adc_bits = 12 and adc_reference_v = 3.3."
+            )
+        if 0 <= count < self._codes:
+            return count, Fault.NONE
         self._refused = text[:20]
         return _GARBLED
 
     def _explain_silence(self) -> str:
-        port, baud, bits = self._config.port, self._config.baud, self._config.adc_bits
-        if self._refused.isdigit():
-            return (
-                f"{port} sends {int(self._refused)}, too large for {bits} bits. "
-                "For an ESP32, set adc_bits = 12 and adc_reference_v = 3.3."
-            )
+        port, baud = self._config.port, self._config.baud
         if heard := self._refused or self._unfinished[:20]:
             return (
                 f"{port} sends {heard!r}, not one number a line. Check that the sketch runs at {baud} baud."

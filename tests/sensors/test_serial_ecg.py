@@ -1,0 +1,135 @@
+import math
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pulsegate.sensors.chunks import Fault, Waveform
+from pulsegate.sensors.config import SensorsConfig, SerialEcgConfig
+from pulsegate.simulators.chips.serial import SerialDevice, arduino_lines
+from pulsegate.simulators.rig import Rig
+from tests.support.chunks import health, laid_out, of_type
+
+SKETCH = Path(__file__).parents[2] / "deploy/arduino/pulsegate_ecg/pulsegate_ecg.ino"
+
+
+def sine_v(time_s):
+    return 1.65 + math.sin(math.tau * time_s)
+
+
+def printing(volts=sine_v, leads_off=lambda _: False, **options):
+    return arduino_lines(volts, leads_off, **options)
+
+
+def rig_for(lines, device_baud=115200, **config):
+    rig = Rig(SensorsConfig(ecg=SerialEcgConfig(port="arduino", **config)))
+    rig.board.ports["arduino"] = SerialDevice(lines, device_baud, rig.clock)
+    return rig
+
+
+def timing_error_s(times_s, counts):
+    """How far the sine's upward crossings lie from whole seconds."""
+    rising = np.flatnonzero((counts[:-1] < 337) & (counts[1:] >= 337))
+    return np.abs((times_s[rising] + 0.5) % 1 - 0.5)
+
+
+@pytest.mark.parametrize("rate_hz", [97, 192, 248.7, 251.3, 1000])
+def test_any_pace_arrives_at_250_hz_without_drift(rate_hz):
+    times_s, counts, faults = laid_out(rig_for(printing(rate_hz=rate_hz)).run_until(60), "ecg")
+    assert not faults[250:].any() and times_s[-1] > 59.8
+    assert timing_error_s(times_s, counts).max() < 0.02
+
+
+def test_usb_batching_does_not_shake_the_samples():
+    batched = ((math.ceil(time_s / 0.064) * 0.064, line) for time_s, line in printing())
+    times_s, counts, faults = laid_out(rig_for(batched).run_until(60), "ecg")
+    assert not faults[250:].any() and np.ptp(timing_error_s(times_s, counts)[5:]) < 0.013
+
+
+def test_a_stalled_reader_loses_nothing():
+    rig = rig_for(printing())
+    chunks = rig.run_until(5)
+    rig.clock.sleep(2)
+    times_s, counts, faults = laid_out(chunks + rig.run_until(10), "ecg")
+    assert not faults[250:].any() and timing_error_s(times_s, counts).max() < 0.02
+
+
+def test_lines_that_were_lost_leave_a_gap_and_shift_nothing():
+    lossy = ((time_s, line) for time_s, line in printing() if not 5.2 < time_s < 5.7)
+    times_s, counts, faults = laid_out(rig_for(lossy).run_until(15), "ecg")
+    assert faults[round(5.5 * 250)] == Fault.GAP and not faults[7 * 250 :].any()
+    assert timing_error_s(times_s, counts).max() < 0.02
+
+
+def test_leads_off_a_rail_and_a_garbled_line_are_each_flagged():
+    lines = printing(lambda time_s: 3.29 if 6 < time_s < 8 else sine_v(time_s), lambda time_s: 2 < time_s < 4)
+    lines = ((time_s, b"5\xff2\r\n" if 10 < time_s < 10.004 else line) for time_s, line in lines)
+    _, _, faults = laid_out(rig_for(lines).run_until(12), "ecg")
+    assert list(faults[[750, 1250, 1750, 2250]]) == [Fault.LEADS_OFF, 0, Fault.SATURATED, 0]
+    assert 1 <= (faults[2250:] == Fault.GAP).sum() <= 3
+
+
+@pytest.mark.parametrize(
+    ("lines", "device_baud", "advice"),
+    [
+        (printing(), 9600, "115200 baud"),
+        (printing(bits=12, reference_v=3.3), 115200, "adc_bits = 12"),
+        (printing(rate_hz=50), 115200, "50 samples a second"),
+        (((time_s, b"ECG: " + line) for time_s, line in printing()), 115200, "ECG: "),
+        (iter(()), 115200, "silent"),
+    ],
+)
+def test_a_wrong_set_up_is_explained(lines, device_baud, advice):
+    chunks = rig_for(lines, device_baud).run_until(20)
+    assert all(told.state == "failed" and advice in told.detail for told in health(chunks, "ecg")[1:])
+    assert health(chunks, "ecg")[-1].state == "failed"
+    assert all(waveform.faults is not None for waveform in of_type(chunks, Waveform))
+
+
+FAKE_ARDUINO = """
+#include <cstdint>
+#include <iostream>
+enum { A0 = 14, INPUT = 0, INPUT_PULLUP = 2, HIGH = 1 };
+uint64_t nowUs = 0;
+uint32_t micros() { return uint32_t(nowUs - 2500000); }  // Wraps after 2.5 s.
+void pinMode(int, int) {}
+int digitalRead(int) { return nowUs >= 4000000 && nowUs < 5000000; }
+int analogRead(int) { nowUs += 112; return nowUs / 10000; }
+struct {
+  void begin(long) {}
+  template <class T> void println(T value) { std::cout << nowUs << " " << value << "\\n"; }
+} Serial;
+#include SKETCH
+int main() {
+  for (setup(); nowUs < 8000000; nowUs += 4) {
+    if (nowUs == 7000000 - 4) nowUs += 40000;
+    loop();
+  }
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
+@pytest.mark.parametrize("board", ["-DUNO", "-DESP32"])
+def test_the_sketch_keeps_its_pace_through_a_timer_wrap_and_a_stall(tmp_path, board):
+    compiler = [
+        "g++",
+        "-Wall",
+        "-Werror",
+        board,
+        f'-DSKETCH="{SKETCH}"',
+        "-xc++",
+        "-",
+        "-o",
+        tmp_path / "sketch",
+    ]
+    subprocess.run(compiler, input=FAKE_ARDUINO, text=True, check=True)
+    printed = [line.split() for line in subprocess.check_output(tmp_path / "sketch").splitlines()]
+    assert len(printed) == 2000
+
+    rig = rig_for(((int(micros) / 1e6, text + b"\r\n") for micros, text in printed), adc_reference_v=3.3)
+    times_s, counts, faults = laid_out(rig.run_until(8), "ecg")
+    assert list(faults[[750, 1125, 1500, 1756]]) == [0, Fault.LEADS_OFF, 0, Fault.GAP]
+    assert np.nanmax(np.abs(counts / 100 - times_s)) < 0.03
