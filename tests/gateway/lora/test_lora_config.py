@@ -1,8 +1,13 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from pulsegate.common.errors import InputError
 from pulsegate.common.toml import read_toml
+from pulsegate.gateway.config import Config
 from pulsegate.gateway.lora.airtime import Modulation
+from pulsegate.gateway.lora.bridge import BridgeConfig
 from pulsegate.gateway.lora.config import LoraConfig, read_key
 from tests.support.lora import KEY
 
@@ -53,3 +58,13 @@ def test_errors_about_a_key_do_not_show_it(tmp_path):
         with pytest.raises(InputError, match="key") as error:
             read_key(wrong)
         assert KEY.hex()[:8] not in str(error.value)
+
+
+def test_the_manuals_configs_load(tmp_path):
+    manual = (Path(__file__).parents[3] / "docs/lora.md").read_text()
+    radios = []
+    for text in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
+        (path := tmp_path / "example.toml").write_text(text)
+        section = read_toml(path, Config).lora if "[lora]" in text else read_toml(path, BridgeConfig).radio
+        radios.append(section.radio)
+    assert radios == ["rylr998", "rylr998", "rak3172"]
