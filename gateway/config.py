@@ -14,6 +14,7 @@ from pulsegate.gateway.journal import JournalConfig
 from pulsegate.gateway.lora.config import LoraConfig
 from pulsegate.gateway.mqtt.config import MqttConfig
 from pulsegate.gateway.protocol.topics import check_device_id
+from pulsegate.gateway.recorder import RecordingConfig
 from pulsegate.gateway.risk.limits import Limits
 from pulsegate.gateway.risk.profile import Profile
 from pulsegate.sensors.config import SensorsConfig
@@ -34,6 +35,7 @@ class Config(Settings, frozen=True, kw_only=True):
     models_dir: Path | None = None
     mqtt: MqttConfig | None = None
     lora: LoraConfig | None = None
+    recording: RecordingConfig | None = None
     journal: JournalConfig = field(default_factory=JournalConfig)
     sensors: SensorsConfig = field(default_factory=SensorsConfig)
     limits: Limits = field(default_factory=Limits)
@@ -44,6 +46,8 @@ class Config(Settings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         check_device_id(self.device)
         pins = [*self.sensors.pins, *self.indicator.pins]
+        if self.lora and self.lora.reset_pin is not None:
+            pins.append(self.lora.reset_pin)
         if twice := [pin for pin in pins if pins.count(pin) > 1]:
             raise ValueError(f"pin {twice[0]} is used twice; give each part its own")
 

@@ -1,4 +1,4 @@
-"""Turns seconds of signal into dates. Nothing else on the device looks at the wall clock."""
+"""Turns seconds of signal into dates. No rate, timer or cap depends on the wall clock."""
 
 import ctypes
 from collections.abc import Callable

@@ -17,22 +17,21 @@ class Undelivered(Exception):
     """Messages remain, because the wait ran out or the user stopped it."""
 
 
-def wait_for_delivery(
-    link: MqttLink, journal: Journal, patience_s: float, is_stopping: Callable[[], bool]
-) -> None:
+def wait_for_delivery(link: MqttLink, patience_s: float, is_stopping: Callable[[], bool]) -> None:
     """Gives up after `patience_s` without progress, and sooner on a refusal, which only the user can mend."""
-    backlog, progress_at_s = journal.backlog, time.monotonic()
-    while journal.backlog:
-        if journal.backlog < backlog:
-            progress_at_s = time.monotonic()
-        backlog, idle_s = journal.backlog, time.monotonic() - progress_at_s
-        cause = f"the broker at {link.connection.address} takes nothing more: {link.trouble}"
+    deliveries, progress_at_s = link.sender.deliveries, time.monotonic()
+    while link.journal.backlog:
+        if link.sender.deliveries > deliveries:
+            deliveries, progress_at_s = link.sender.deliveries, time.monotonic()
+        idle_s = time.monotonic() - progress_at_s
+        cause = f"cannot deliver to the broker at {link.connection.address}: {link.trouble}"
+        unsaved = "" if link.journal.is_durable else ". What the journal could not save is lost"
         if is_stopping():
-            raise Undelivered("stopped")
+            raise Undelivered(f"stopped before all was delivered{unsaved}")
         if idle_s > REFUSAL_PATIENCE_S and (link.connection.refused or link.sender.refusal_by_topic):
-            raise InputError(f"{cause}. Check the login, the certificates and the broker's ACL")
+            raise InputError(f"{cause}. Check the login, the certificates and the broker's ACL{unsaved}")
         if idle_s > patience_s:
-            raise Undelivered(cause)
+            raise Undelivered(cause + unsaved)
         time.sleep(0.01)
 
 
@@ -41,10 +40,9 @@ def flush(state_dir: Path, config: MqttConfig, patience_s: float, is_stopping: C
     delivered = 0
     for device, origin in find_journals(state_dir):
         with Journal(state_dir, device, origin) as journal:
-            if backlog := journal.backlog:
+            if journal.backlog:
                 with closing(MqttLink(config, journal)) as link:
-                    dropped_before = journal.dropped
                     link.connect()
-                    wait_for_delivery(link, journal, patience_s, is_stopping)
-                delivered += backlog - (journal.dropped - dropped_before)
+                    wait_for_delivery(link, patience_s, is_stopping)
+                delivered += link.sender.deliveries
     return delivered

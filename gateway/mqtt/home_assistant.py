@@ -11,10 +11,8 @@ from pulsegate.gateway.protocol.connection import Connection
 from pulsegate.gateway.protocol.messages import RISK_VALID_S, Body, Risk, Vitals
 from pulsegate.gateway.protocol.reasons import describe
 from pulsegate.gateway.protocol.status import Status
-from pulsegate.gateway.protocol.topics import topic_for
+from pulsegate.gateway.protocol.topics import HOME_ASSISTANT, discovery_topic, home_assistant_id, topic_for
 
-BIRTH_TOPIC = "homeassistant/status"
-LEAF = "home_assistant"
 MAX_STATE_CHARACTERS = 255
 MEASUREMENTS = {
     "heart_rate_bpm": ("Heart rate", "bpm"),
@@ -32,8 +30,7 @@ class HomeAssistant:
         self._state: dict[str, str | float | None] = dict.fromkeys(["risk", "reasons", *MEASUREMENTS])
 
     def announce(self) -> None:
-        # Its ids allow no dot. Underscores are doubled so that `a.b` and `a_b` stay two devices.
-        identifier = "pulsegate_" + self._device.replace("_", "__").replace(".", "_-")
+        identifier = home_assistant_id(self._device)
         entities: dict[str, dict[str, object]] = {
             "risk": {"name": "Heart risk", "device_class": "enum", "options": ["low", "average", "high"]},
             "reasons": {"name": "Reasons"},
@@ -48,13 +45,12 @@ class HomeAssistant:
         discovery = {
             "device": {"identifiers": [identifier], "name": self._device, "model": "pulsegate"},
             "origin": {"name": "pulsegate"},
-            "state_topic": topic_for(self._device, LEAF),
+            "state_topic": topic_for(self._device, HOME_ASSISTANT),
             "availability_topic": topic_for(self._device, Status.topic),
             "availability_template": "{{ value_json.state }}",
             "components": entities,
         }
-        topic = f"homeassistant/device/{identifier}/config"
-        self._connection.publish(topic, msgspec.json.encode(discovery), retain=True)
+        self._connection.publish(discovery_topic(self._device), msgspec.json.encode(discovery), retain=True)
 
     def show(self, bodies: Sequence[Body]) -> None:
         for body in bodies:
@@ -64,4 +60,6 @@ class HomeAssistant:
                 self._state["reasons"] = reasons[:MAX_STATE_CHARACTERS]
             elif isinstance(body, Vitals):
                 self._state |= {key: getattr(body, key) for key in MEASUREMENTS}
-        self._connection.publish(topic_for(self._device, LEAF), msgspec.json.encode(self._state), qos=0)
+        self._connection.publish(
+            topic_for(self._device, HOME_ASSISTANT), msgspec.json.encode(self._state), qos=0
+        )

@@ -17,13 +17,14 @@ from msgspec.structs import replace
 from pulsegate.gateway.control.gate import CommandGate
 from pulsegate.gateway.journal import Journal
 from pulsegate.gateway.mqtt.config import MqttConfig
-from pulsegate.gateway.mqtt.home_assistant import BIRTH_TOPIC, HomeAssistant
+from pulsegate.gateway.mqtt.home_assistant import HomeAssistant
 from pulsegate.gateway.mqtt.sender import Sender
 from pulsegate.gateway.part import Part, bodies_of
 from pulsegate.gateway.protocol.commands import OpenCommand, Resend
 from pulsegate.gateway.protocol.connection import Connection, Listener, Received
+from pulsegate.gateway.protocol.messages import Alarm
 from pulsegate.gateway.protocol.status import Dropped, Live, Status
-from pulsegate.gateway.protocol.topics import COMMAND, topic_for
+from pulsegate.gateway.protocol.topics import COMMAND, HOME_ASSISTANT_BIRTH, topic_for
 from pulsegate.sensors.chunks import Chunk, Waveform
 
 if TYPE_CHECKING:
@@ -42,10 +43,10 @@ class MqttLink(Part, Listener):
         self, config: MqttConfig, journal: Journal, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.on_command: Callable[[bytes], None] = self._obey_if_open
-        self._journal = journal
+        self.journal = journal
         self._clock = clock
         self._gate = CommandGate(journal.device, None, clock)
-        subscriptions = [self._topic(COMMAND), *([BIRTH_TOPIC] if config.home_assistant else [])]
+        subscriptions = [self._topic(COMMAND), *([HOME_ASSISTANT_BIRTH] if config.home_assistant else [])]
         client_id = f"pulsegate-{journal.device}-{journal.position[0][:8]}"
         self.connection = Connection(config, client_id, self, subscriptions=subscriptions)
         self.sender = Sender(journal, self.connection, config.messages_per_s, clock)
@@ -73,13 +74,16 @@ class MqttLink(Part, Listener):
     def is_up(self) -> bool:
         return self.trouble is None
 
+    def has_delivered_alarms(self) -> bool:
+        return not self.journal.newest_pending(Alarm.topic, 0, 1)
+
     def connect(self) -> None:
         self.connection.start()
 
     def obey(self, command: OpenCommand) -> None:
         """From any thread."""
         if isinstance(command, Resend):
-            steps = self._journal.requeue(command.stream, command.first_seq, command.last_seq)
+            steps = self.journal.requeue(command.stream, command.first_seq, command.last_seq)
             self._resends.append((command.stream, steps))
             self.connection.wake()
         else:
@@ -103,7 +107,7 @@ class MqttLink(Part, Listener):
             if chunk.faults is not None:
                 samples[chunk.faults != 0] = np.nan
             live = Live(
-                device=self._journal.device,
+                device=self.journal.device,
                 start_s=float(chunk.start_s),
                 rate_hz=float(chunk.rate_hz),
                 samples=samples.tolist(),
@@ -114,7 +118,7 @@ class MqttLink(Part, Listener):
     def close(self) -> None:
         if self.connection.connected.is_set():
             deadline_s = time.monotonic() + FAREWELL_WAIT_S
-            while self._journal.backlog and time.monotonic() < deadline_s:
+            while self.journal.backlog and time.monotonic() < deadline_s:
                 time.sleep(0.01)
             self._is_leaving = True
             self.connection.wake()
@@ -127,7 +131,7 @@ class MqttLink(Part, Listener):
     def will(self) -> tuple[str, bytes] | None:
         if self._daemon is None:
             return None
-        journal = self._journal
+        journal = self.journal
         will = Status(
             device=journal.device, state="offline", stream=journal.position[0], source=journal.origin
         )
@@ -145,7 +149,7 @@ class MqttLink(Part, Listener):
             self._farewell_confirmed.set()
 
     def on_message(self, message: Received) -> None:
-        if message.topic == BIRTH_TOPIC and self._home_assistant:
+        if message.topic == HOME_ASSISTANT_BIRTH and self._home_assistant:
             self._home_assistant.announce()
         elif not message.retained:  # A retained command would run again at every connection.
             self.on_command(message.payload)
@@ -174,13 +178,13 @@ class MqttLink(Part, Listener):
             self._resends.popleft()
         for first_seq, last_seq in gone or ():
             dropped = Dropped(
-                device=self._journal.device, stream=stream, first_seq=first_seq, last_seq=last_seq
+                device=self.journal.device, stream=stream, first_seq=first_seq, last_seq=last_seq
             )
             self.connection.publish(self._topic(Dropped.topic), msgspec.json.encode(dropped))
 
     def _steady_status(self) -> Status:
         """The status without its counters, so that any change in it is worth a message."""
-        journal = self._journal
+        journal = self.journal
         status = Status(device=journal.device, state="online", stream="", source=journal.origin)
         status = self._daemon.status() if self._daemon else status
         problems = status.problems | {"journal": journal.problem or "", "mqtt": self.trouble or ""}
@@ -195,14 +199,14 @@ class MqttLink(Part, Listener):
             self._tell(status)
 
     def _tell(self, status: Status) -> int | None:
-        stream, last_seq = self._journal.position
+        stream, last_seq = self.journal.position
         status = replace(
             status,
             stream=stream,
             last_seq=last_seq,
             time=datetime.now(UTC),
-            backlog=self._journal.backlog,
-            dropped_messages=self._journal.dropped,
+            backlog=self.journal.backlog,
+            dropped_messages=self.journal.dropped,
             refused_messages=self.sender.refusals,
             dropped_samples=self._daemon.status().dropped_samples if self._daemon else 0,
         )
@@ -211,4 +215,4 @@ class MqttLink(Part, Listener):
         return self.connection.publish(self._topic(Status.topic), payload, retain=retain)
 
     def _topic(self, leaf: str) -> str:
-        return topic_for(self._journal.device, leaf)
+        return topic_for(self.journal.device, leaf)

@@ -34,6 +34,7 @@ class Sender:
         messages_per_s: float,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        self.deliveries = 0
         self.refusals = 0
         self.refusal_by_topic: dict[str, str] = {}
         """Why the broker turned a topic down, until it takes that topic again."""
@@ -67,6 +68,7 @@ class Sender:
             if refusal:
                 self._pause(entry.topic, refusal)
                 return
+            self.deliveries += 1
             self._confirmed.append(entry)
             self.refusal_by_topic.pop(entry.topic, None)
             if entry == self._journal.present_risk:

@@ -56,6 +56,15 @@ def parse_url(url: str) -> Address:
     return Address(parts.hostname, port, parts.scheme == "mqtts", unquote(parts.username or "") or None)
 
 
+class _TlsSocket(ssl.SSLSocket):
+    def do_handshake(self, block: bool = False) -> None:
+        try:
+            super().do_handshake(block)
+        except OSError:
+            self.close()  # paho would leave it open.
+            raise
+
+
 class BrokerConfig(Settings, frozen=True, kw_only=True):
     url: str
     username: str | None = None
@@ -106,4 +115,5 @@ class BrokerConfig(Settings, frozen=True, kw_only=True):
                 raise InputError(
                     f"cannot use cert_file {self.cert_file} with key_file {self.key_file}: {error.strerror}"
                 ) from error
+        context.sslsocket_class = _TlsSocket
         return context

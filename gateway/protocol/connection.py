@@ -199,10 +199,9 @@ class Connection:
     def _serve(self, client: Client) -> None:
         stream = client.socket()
         assert isinstance(stream, socket.socket)
-        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or an alarm can wait 40 ms.
         while not self._closing.is_set():
             wait_s = min(self._listener.on_turn(), 1.0) if self._client else 1.0
-            if client.loop_write() or client.loop_misc() or not client.socket():
+            if not _write_together(client, stream) or client.loop_misc() or not client.socket():
                 return
             buffered = isinstance(stream, ssl.SSLSocket) and stream.pending()
             unsent = [stream] if client.want_write() else []
@@ -254,3 +253,13 @@ class Connection:
         self, _client: Client, _data: object, message_id: int, reason: ReasonCode, _properties: object
     ) -> None:
         self._listener.on_confirm(message_id, str(reason) if reason.is_failure else None)
+
+
+def _write_together(client: Client, stream: socket.socket) -> bool:
+    """Send what is queued in few segments, the last without the usual 40 ms wait. False if the link broke."""
+    if client.want_write():
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 0)
+        if client.loop_write() or not client.socket():
+            return False
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return True

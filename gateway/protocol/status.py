@@ -37,6 +37,8 @@ class Status(Struct, frozen=True, kw_only=True):
     sensors: dict[str, SensorStatus] = {}
     problems: dict[str, str] = {}
     """What is wrong, by the name of the part."""
+    lora: dict[str, int] = {}
+    """What the LoRa link has sent and dropped since the start, by name."""
     control: ControlStatus | None = None
 
 

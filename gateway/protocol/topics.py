@@ -7,11 +7,22 @@ from pulsegate.gateway.protocol.messages import DeviceId
 
 PREFIX = "pulsegate/v1"
 COMMAND = "command"
+HOME_ASSISTANT = "home_assistant"
+HOME_ASSISTANT_BIRTH = "homeassistant/status"
 
 
 def topic_for(device: str, leaf: str) -> str:
     """A topic, or a filter where `device` or `leaf` is the wildcard `+`."""
     return f"{PREFIX}/{device}/{leaf}"
+
+
+def home_assistant_id(device: str) -> str:
+    """Its ids allow no dot. Underscores are doubled so that `a.b` and `a_b` stay two devices."""
+    return "pulsegate_" + device.replace("_", "__").replace(".", "_-")
+
+
+def discovery_topic(device: str) -> str:
+    return f"homeassistant/device/{home_assistant_id(device)}/config"
 
 
 def split_topic(topic: str) -> tuple[str, str] | None:

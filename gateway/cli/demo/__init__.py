@@ -1,0 +1,1 @@
+"""Virtual patients on emulated chips, with a broker, a hub and a live view around them."""
