@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from pulsegate.gateway.lora.state import PendingAlarm, StateFile
-from pulsegate.gateway.protocol.lora_frame import REASONS, StatusFrame
+from pulsegate.gateway.protocol.lora_frame import StatusFrame
 from pulsegate.gateway.protocol.messages import RISK_VALID_S, Alarm, Origin, Risk, Vitals
 
 log = logging.getLogger(__name__)
@@ -45,8 +45,7 @@ class Agenda:
                 elif isinstance(body, Vitals):
                     self._vitals, self._vitals_s = body, now_s
                 elif isinstance(body, Alarm) and body.state == "raised":
-                    reason = body.kind if body.kind in REASONS else body.reason
-                    frame = StatusFrame(level=body.level, reason=reason, alarm=True, source=self._source)
+                    frame = StatusFrame(level=body.level, reason=body.kind, alarm=True, source=self._source)
                     raised.append(PendingAlarm(now_s, frame))
             for alarm in (*self._file.state.alarms, *raised):
                 if abs(alarm.raised_s - self._vitals_s) <= SAME_MOMENT_S:
