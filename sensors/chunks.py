@@ -1,14 +1,17 @@
 """What sources hand to the Monitor. Every time is in seconds of signal, counted from the first sample."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:  # The sampler process does without numpy, which saves 15 MiB.
+    import numpy as np
+    from numpy.typing import NDArray
 
-from pulsegate.common.arrays import Floats
+    from pulsegate.common.arrays import Floats
 
 SignalKind = Literal["ecg", "ppg", "cuff"]
 SensorState = Literal["ok", "failed"]

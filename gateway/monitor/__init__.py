@@ -1,1 +1,7 @@
 """The Monitor: chunks in, messages out."""
+
+from pulsegate.gateway.monitor.events import Beat, Episode, Event, Summary
+from pulsegate.gateway.monitor.monitor import Monitor
+from pulsegate.gateway.monitor.setup import Models, MonitorSettings, load_models
+
+__all__ = ["Beat", "Episode", "Event", "Models", "Monitor", "MonitorSettings", "Summary", "load_models"]

@@ -17,6 +17,8 @@ AVERAGE = {
     "pressure_low": "Blood pressure under this person's limit",
     "pressure_high": "Blood pressure over this person's limit",
     "spo2_low": "SpO2 under this person's limit",
+    "spo2_falling": "SpO2 is falling towards the limit",
+    "early_warning": "Several vitals together score 5 or more on NEWS2",
     "window_model": "The window model rates the rhythm as abnormal",
 }
 UNKNOWN = {

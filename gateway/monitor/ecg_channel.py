@@ -1,0 +1,167 @@
+"""Runs the ECG models, and hands their results over one 0.4 s step at a time."""
+
+import logging
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pulsegate.common.arrays import Floats
+from pulsegate.gateway.monitor.feed import Feed
+from pulsegate.gateway.monitor.setup import Models
+from pulsegate.models.ecg import window_model
+from pulsegate.models.ecg.analyzer import EcgAnalyzer, EcgModel, Scan
+from pulsegate.models.ecg.frames import BLOCK_DELAY, Mark, sigmoid
+from pulsegate.models.ecg.window import Statistics, WindowStatistics
+from pulsegate.models.signal import conditioning
+from pulsegate.models.signal.resample import BLOCK_S
+
+log = logging.getLogger(__name__)
+
+STEP_S = BLOCK_S
+FIRST_WINDOW_STEP, STEPS_PER_WINDOW = 14, 25
+"""Windows end 6 s after the start, and then every 10 s."""
+TRACE_KEPT_S = 40.0
+NO_MODEL = 255
+"""In place of a `Fault`."""
+REPORTED = (
+    *("sdnn_ms", "rmssd_ms", "pnn50_percent", "ectopic_percent", "breathing_rate_per_min"),
+    *("quality", "span_s", "af_recent", "vt_vf_recent"),
+)
+
+
+class Step(NamedTuple):
+    """The first five fields describe the newest samples; the last two, the time `LOOK_AHEAD_S` before."""
+
+    fault: int
+    level: float
+    swing: float
+    band_swing: float
+    hum: float
+    vt_vf: float
+    noise: float
+
+
+class EcgBeat(NamedTuple):
+    time_s: float
+    beat_class: int
+    trusted: bool
+    interval_s: float
+    height: float
+    af_probability: float
+
+
+class Window(NamedTuple):
+    values: dict[str, float]
+    """The `REPORTED` statistics that could be measured."""
+    levels: list[float] | None
+    rhythms: list[float] | None
+
+
+class EcgChannel(Feed):
+    def __init__(self, models: Models) -> None:
+        super().__init__()
+        self.models = models
+        self.steps: deque[Step] = deque()
+        self.beats: deque[EcgBeat] = deque()
+        self.windows: dict[int, Window] = {}
+        self.steps_made = 0
+        self._final_step = -1
+        self._trace: deque[tuple[float, float, Floats]] = deque()
+        self.restart()
+
+    def finish(self, last_step: int) -> None:
+        """Flush the look-ahead. The last step has a window of its own."""
+        self._final_step = last_step
+        self.skip_to((last_step + 1.2) * STEP_S)
+
+    def use_models(self, models: Models) -> None:
+        has_changed = self._analyzer is None or not (
+            models.ecg and self.models.ecg and models.ecg.manifest == self.models.ecg.manifest
+        )
+        self.models = models
+        if has_changed:
+            self.restart()
+
+    def trace(self, start_s: float, end_s: float) -> tuple[float, float, Floats]:
+        """The start, rate and samples of the band-passed ECG between two recent times; NaN where missing."""
+        rate_hz = self._trace[-1][1]
+        start_s = max(start_s, 0.0)
+        samples = np.full(round((end_s - start_s) * rate_hz), np.nan)
+        for piece_s, piece_hz, piece in self._trace:
+            at = round((piece_s - start_s) * rate_hz)
+            part = piece[max(0, -at) : max(0, len(samples) - at)]
+            if piece_hz == rate_hz:
+                samples[max(0, at) :][: len(part)] = part
+        return start_s, rate_hz, samples
+
+    @property
+    def has_trace(self) -> bool:
+        return bool(self._trace) and self._analyzer is not None
+
+    def _start_again(self) -> None:
+        self._first_step = self.steps_made
+        self._model = EcgModel.from_bundle(self.models.ecg) if self.models.ecg else None
+        self._analyzer = EcgAnalyzer(self.rate_hz, self._model) if self._model else None
+        self._statistics = WindowStatistics()
+        self.origin_s = self._first_step * STEP_S
+
+    def _take(self, samples: Floats, faults: NDArray[np.uint8]) -> None:
+        try:
+            self._analyse(samples, faults)
+        except Exception:  # Whatever a model does, the other sensors' rules must go on.
+            log.exception("the ECG model failed and is switched off")
+            self._analyzer = None
+        if self._analyzer is None:
+            blank = max(0, int(self.end_s / STEP_S + 1e-6) - self.steps_made)
+            self.steps.extend([Step(NO_MODEL, 0, 0, 0, 0, 0, 1)] * blank)
+            self.steps_made += blank
+
+    def _analyse(self, samples: Floats, faults: NDArray[np.uint8]) -> None:
+        analysed = self._analyzer.push(samples, faults) if self._analyzer else None
+        if analysed is None:
+            return
+        scan, beats = analysed
+        numbers = self.steps_made + np.arange(len(scan.marks))
+        ends = numbers[(numbers % STEPS_PER_WINDOW == FIRST_WINDOW_STEP) | (numbers == self._final_step)]
+        if statistics := self._statistics.push(scan, beats, ends - self._first_step):
+            self.windows.update(zip(ends.tolist(), self._windows(statistics), strict=True))
+        self._keep_trace(scan)
+        blocks = scan.conditioned.blocks
+        marks = sigmoid(scan.marks[:, [Mark.VT_VF, Mark.NOISE]]).T
+        if scan.first_block < BLOCK_DELAY:
+            marks[0, : BLOCK_DELAY - scan.first_block] = 0
+        columns = (blocks.faults, blocks.level, blocks.swing, scan.conditioned.swing, blocks.hum, *marks)
+        self.steps.extend(map(Step._make, zip(*(column.tolist() for column in columns), strict=True)))
+        self.steps_made += len(numbers)
+        times_s = beats.time_s + self.origin_s
+        columns = (
+            times_s,
+            beats.classes,
+            beats.trusted,
+            beats.interval_s,
+            beats.height,
+            beats.af_probability,
+        )
+        self.beats.extend(map(EcgBeat._make, zip(*(column.tolist() for column in columns), strict=True)))
+
+    def _windows(self, statistics: Statistics) -> list[Window]:
+        rows = np.array([statistics[name] for name in REPORTED]).T.tolist()
+        values = [
+            {name: value for name, value in zip(REPORTED, row, strict=True) if value == value} for row in rows
+        ]
+        if self.models.window is None:
+            return [Window(measured, None, None) for measured in values]
+        levels = window_model.probabilities(self.models.window, "level", statistics).tolist()
+        rhythms = window_model.probabilities(self.models.window, "rhythm", statistics).tolist()
+        return list(map(Window, values, levels, rhythms))
+
+    def _keep_trace(self, scan: Scan) -> None:
+        assert self._model is not None
+        start_s = self.steps_made * STEP_S - conditioning.DELAY_S
+        samples = np.where(scan.conditioned.network_input[:, 2], np.nan, scan.conditioned.signal)
+        self._trace.append((start_s, self._model.preprocessing.rate_hz, samples))
+        needed_from_s = (self.steps_made - len(self.steps)) * STEP_S - TRACE_KEPT_S
+        while len(self._trace) > 1 and self._trace[1][0] < needed_from_s:
+            self._trace.popleft()

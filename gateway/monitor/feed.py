@@ -1,0 +1,65 @@
+"""Joins the chunks of one waveform into an unbroken row of samples, with every gap marked."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pulsegate.common.arrays import Floats
+from pulsegate.sensors.chunks import Fault, Waveform
+
+PIECE_S = 300.0
+"""Longer chunks and gaps are taken this much at a time, which bounds the memory."""
+LARGEST_SAMPLE = 1e15
+IDLE_RATE_HZ = 100.0
+
+
+class Feed(ABC):
+    """The base of the channels. Until a first chunk tells the rate, time passes as a gap."""
+
+    def __init__(self) -> None:
+        self.rate_hz = IDLE_RATE_HZ
+        self.mv_per_unit: float | None = None
+        self.origin_s = 0.0
+        self._count = 0
+
+    @property
+    def end_s(self) -> float:
+        return self.origin_s + self._count / self.rate_hz
+
+    def add(self, chunk: Waveform) -> None:
+        """Samples for a time that has already passed are dropped."""
+        if chunk.rate_hz != self.rate_hz:
+            self.restart(chunk.rate_hz)
+        self.mv_per_unit = chunk.mv_per_unit
+        self.skip_to(chunk.start_s)
+        piece = round(PIECE_S * self.rate_hz)
+        for first in range(max(0, self._count - self._index(chunk.start_s)), len(chunk.samples), piece):
+            samples = chunk.samples[first : first + piece]
+            faults = (~(np.abs(samples) < LARGEST_SAMPLE)).view(np.uint8)
+            if chunk.faults is not None:
+                faults = np.maximum(faults, chunk.faults[first : first + piece])
+            self._pass_on(samples, faults)
+
+    def skip_to(self, time_s: float) -> None:
+        while (missing := min(self._index(time_s) - self._count, round(PIECE_S * self.rate_hz))) > 0:
+            self._pass_on(np.zeros(missing), np.full(missing, Fault.GAP, np.uint8))
+
+    def restart(self, rate_hz: float | None = None) -> None:
+        self.origin_s, self._count = self.end_s, 0
+        self.rate_hz = rate_hz or self.rate_hz
+        self._start_again()
+
+    @abstractmethod
+    def _start_again(self) -> None:
+        """Begin a new analysis at `rate_hz`, whose first sample is at `origin_s`."""
+
+    @abstractmethod
+    def _take(self, samples: Floats, faults: NDArray[np.uint8]) -> None: ...
+
+    def _index(self, time_s: float) -> int:
+        return round((time_s - self.origin_s) * self.rate_hz)
+
+    def _pass_on(self, samples: Floats, faults: NDArray[np.uint8]) -> None:
+        self._count += len(samples)
+        self._take(samples, faults)

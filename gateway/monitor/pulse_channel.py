@@ -1,0 +1,106 @@
+"""The pulse and cuff waveforms, and what their results say at a given time."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from statistics import StatisticsError, correlation, fmean, median
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pulsegate.common.arrays import Floats
+from pulsegate.gateway.monitor.feed import Feed
+from pulsegate.models.signal.oscillometry import CuffReader, CuffReading, CuffRefusal
+from pulsegate.models.signal.pulse import GOOD_QUALITY, PulseDetector, Pulses
+
+PULSE_LEAD_S = 0.7
+"""Pulses are known this far past the time that the ECG analysis has reached."""
+ARRIVAL_S = (0.1, 0.75)
+RECENT_PULSES = 64
+
+
+class Pulse(NamedTuple):
+    time_s: float
+    trusted: bool
+    interval_s: float
+    """NaN unless this pulse and the one before are both trusted."""
+    quality: float
+
+
+class PulseChannel(Feed):
+    def __init__(self) -> None:
+        super().__init__()
+        self.recent: deque[Pulse] = deque(maxlen=RECENT_PULSES)
+        self._coming: deque[Pulse] = deque()
+        self.restart()
+
+    def finish(self) -> None:
+        self._queue(self._detector.finish())
+
+    def advance(self, time_s: float) -> list[Pulse]:
+        """Move the pulses up to this time into `recent`, and return them."""
+        new = []
+        while self._coming and self._coming[0].time_s <= time_s:
+            new.append(self._coming.popleft())
+        self.recent.extend(new)
+        return new
+
+    def trusted_between(self, start_s: float, end_s: float) -> list[Pulse]:
+        return [pulse for pulse in self.recent if pulse.trusted and start_s < pulse.time_s <= end_s]
+
+    def quality(self, start_s: float) -> float | None:
+        qualities = [pulse.quality for pulse in self.recent if pulse.time_s > start_s]
+        return round(fmean(qualities), 2) if qualities else None
+
+    def against_ecg(self, beat_times_s: Sequence[float]) -> tuple[float | None, float | None]:
+        """The median time from a beat to its pulse's peak in ms, and the correlation of their intervals."""
+        pulses_s = np.array([pulse.time_s for pulse in self.recent if pulse.trusted] + [math.inf])
+        beats_s = np.array(beat_times_s)
+        delays_s = pulses_s[np.searchsorted(pulses_s, beats_s + ARRIVAL_S[0])] - beats_s
+        delays_s[delays_s > ARRIVAL_S[1]] = np.nan
+        pairs = np.array([np.diff(beats_s), np.diff(beats_s + delays_s)])
+        pairs = pairs[:, ~np.isnan(pairs[1])]
+        if pairs.shape[1] < 5:
+            return None, None
+        try:
+            together = round(correlation(*pairs.tolist()), 2)
+        except StatisticsError:  # One of them is constant.
+            together = 0.0
+        return round(1000 * median(delays_s[~np.isnan(delays_s)].tolist())), together
+
+    def _start_again(self) -> None:
+        self._detector = PulseDetector(self.rate_hz)
+        self._last_trusted_s = math.nan
+
+    def _take(self, samples: Floats, faults: NDArray[np.uint8]) -> None:
+        self._queue(self._detector.push(np.where(faults, np.nan, samples)))
+
+    def _queue(self, pulses: Pulses) -> None:
+        for time_s, quality in zip(
+            (pulses.time_s + self.origin_s).tolist(), pulses.quality.tolist(), strict=True
+        ):
+            trusted_s = time_s if quality >= GOOD_QUALITY else math.nan
+            self._coming.append(
+                Pulse(time_s, quality >= GOOD_QUALITY, trusted_s - self._last_trusted_s, quality)
+            )
+            self._last_trusted_s = trusted_s
+
+
+class CuffChannel(Feed):
+    def __init__(self) -> None:
+        super().__init__()
+        self.results: deque[tuple[float, CuffReading | CuffRefusal]] = deque()
+        self.restart()
+
+    def finish(self) -> None:
+        self._queue(self._reader.finish())
+
+    def _start_again(self) -> None:
+        self._reader = CuffReader(self.rate_hz)
+
+    def _take(self, samples: Floats, faults: NDArray[np.uint8]) -> None:
+        self._queue(self._reader.push(np.where(faults, np.nan, samples)))
+
+    def _queue(self, results: list[CuffReading | CuffRefusal]) -> None:
+        self.results.extend((self.origin_s + result.time_s, result) for result in results)

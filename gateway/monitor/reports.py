@@ -1,0 +1,39 @@
+"""Puts a window's numbers into the fields of messages."""
+
+from typing import Any
+
+from pulsegate.gateway.monitor.ecg_channel import Window
+from pulsegate.gateway.monitor.setup import Models
+from pulsegate.gateway.protocol.messages import ModelOutput
+from pulsegate.models.ecg.window_model import LEVELS
+
+_FROM_BEATS = ("sdnn_ms", "rmssd_ms", "pnn50_percent", "ectopic_percent", "breathing_rate_per_min")
+
+
+def window_vitals(window: Window | None, has_beats: bool) -> dict[str, Any]:
+    """What was measured from beats is left out once the beats are gone."""
+    if window is None or "quality" not in window.values:
+        return {}
+    measured = {
+        name: round(window.values[name], 1) for name in _FROM_BEATS if has_beats and name in window.values
+    }
+    return measured | {"ecg_quality": round(window.values["quality"], 2)}
+
+
+def model_outputs(models: Models, window: Window | None, usable: bool) -> list[ModelOutput]:
+    ecg_output = window_output = None
+    if window and usable and "quality" in window.values:
+        values = window.values
+        ecg_output = {
+            "af": round(values.get("af_recent", 0.0), 3),
+            "vt_vf": round(values["vt_vf_recent"], 3),
+            "ectopic": round(values.get("ectopic_percent", 0.0) / 100, 3),
+            "noise": round(1 - values["quality"], 3),
+        }
+        if window.levels:
+            window_output = {name: round(share, 3) for name, share in zip(LEVELS, window.levels, strict=True)}
+    return [
+        ModelOutput(bundle.manifest.name, bundle.manifest.version, output)
+        for bundle, output in ((models.ecg, ecg_output), (models.window, window_output))
+        if bundle
+    ]

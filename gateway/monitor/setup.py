@@ -1,0 +1,66 @@
+"""What a Monitor is given: its models and one person's settings."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from pulsegate.gateway.risk import Limits, Profile, RuleBase, load_rules
+from pulsegate.models.bundle import SHIPPED_DIR, Bundle, BundleError, load_bundle
+from pulsegate.models.ecg.analyzer import EcgAnalyzer, EcgModel
+from pulsegate.models.ecg.window import WindowStatistics
+from pulsegate.models.ecg.window_model import LEVELS, RHYTHMS, probabilities
+
+FOLDERS = {"ecg": "mfo-tcnn", "window": "eho-rbm", "table": "background"}
+"""The folder name of the bundle for each task."""
+
+
+class MonitorSettings(Struct, frozen=True):
+    limits: Limits = msgspec.field(default_factory=Limits)
+    profile: Profile = msgspec.field(default_factory=Profile)
+    rules: RuleBase = msgspec.field(default_factory=lambda: load_rules(None))
+
+
+class Models(Struct, frozen=True):
+    """Without a model, the Monitor goes on with whatever does not need it."""
+
+    ecg: Bundle | None = None
+    window: Bundle | None = None
+    background: Bundle | None = None
+
+    @property
+    def versions(self) -> dict[str, str]:
+        bundles = zip(FOLDERS.values(), (self.ecg, self.window, self.background), strict=True)
+        return {name: bundle.manifest.version for name, bundle in bundles if bundle}
+
+
+def load_models(folder: Path | None = None) -> Models:
+    """The bundles in `folder`, and the shipped ones for those that it lacks."""
+    if folder and not any((folder / name).is_dir() for name in FOLDERS.values()):
+        raise BundleError(f"{folder} holds none of the bundle folders {', '.join(FOLDERS.values())}")
+    bundles = []
+    for task, name in FOLDERS.items():
+        path = folder / name if folder and (folder / name).is_dir() else SHIPPED_DIR / name
+        bundles.append(load_bundle(path))
+        if bundles[-1].manifest.task != task:
+            raise BundleError(f"{path} holds a model for the task {bundles[-1].manifest.task}, not {task}")
+    ecg, window, background = bundles
+    try:
+        _try_out(ecg, window)
+    except Exception as error:  # A bundle can be wrong in any way that onnxruntime or numpy can name.
+        raise BundleError(
+            f"the models in {folder or SHIPPED_DIR} do not fit this release: {error!r}"
+        ) from error
+    return Models(ecg, window, background)
+
+
+def _try_out(ecg: Bundle, window: Bundle) -> None:
+    """A bundle may agree with its own reference, yet have other inputs or outputs than the Monitor uses."""
+    analyzer = EcgAnalyzer(100.0, EcgModel.from_bundle(ecg))
+    spikes = np.tile(np.pad([0.3, 1.0, 0.3, -0.2], 38), 5)
+    analysed = analyzer.push(spikes, np.zeros(len(spikes), np.uint8))
+    assert analysed is not None
+    statistics = WindowStatistics().push(*analysed, np.array([len(analysed[0].marks) - 1]))
+    probabilities(window, "level", statistics).reshape(len(LEVELS))
+    probabilities(window, "rhythm", statistics).reshape(len(RHYTHMS))

@@ -1,0 +1,1 @@
+"""The streaming ECG analysis: samples in; beats, classes, rhythm and quality out."""

@@ -1,0 +1,137 @@
+"""MFO-TCNN on a stream: conditioning, the frame network, then the beat network."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from pulsegate.common.arrays import Bools, Floats, Ints
+from pulsegate.models.bundle import Bundle
+from pulsegate.models.ecg.beat_features import FEATURES, BeatDescriber, Described
+from pulsegate.models.ecg.frames import BLOCK_DELAY, FrameScanner, Mark, Network, sigmoid
+from pulsegate.models.signal.buffer import History
+from pulsegate.models.signal.conditioning import Conditioned, Conditioner, Preprocessing
+from pulsegate.models.signal.resample import BLOCK_S
+
+LOOK_AHEAD_S = BLOCK_DELAY * BLOCK_S
+CANDIDATE_THRESHOLD = 0.3
+BEAT_MEMORY = 64
+SURE = 0.8
+"""A beat is trusted for rates and alarms when it is at least this likely, outside noise."""
+
+
+class EcgModel(NamedTuple):
+    preprocessing: Preprocessing
+    frames: Network
+    beats: Network
+
+    @classmethod
+    def from_bundle(cls, bundle: Bundle) -> "EcgModel":
+        settings = {**bundle.manifest.preprocessing, "rate_hz": bundle.manifest.input_rate_hz}
+        return cls(msgspec.convert(settings, Preprocessing), bundle.graphs["frames"], bundle.graphs["beats"])
+
+
+class Scan(NamedTuple):
+    """What the first stage makes of some new blocks."""
+
+    first_block: int
+    conditioned: Conditioned
+    marks: Floats
+    candidates: Described | None
+
+
+class Beats(NamedTuple):
+    time_s: Floats
+    classes: Ints
+    trusted: Bools
+    interval_s: Floats
+    """From the beat before; NaN unless both are trusted and nothing is missing between them."""
+    height: Floats
+    class_probabilities: Floats
+    af_probability: Floats
+    features: NDArray[np.float32]
+
+
+NO_BEATS = Beats(
+    *(np.empty(0, kind) for kind in (float, int, bool, float, float)),
+    np.empty((0, 3)),
+    np.empty(0),
+    np.empty((0, len(FEATURES)), np.float32),
+)
+
+
+class FirstStage:
+    def __init__(self, input_rate_hz: float, preprocessing: Preprocessing, frames: Network) -> None:
+        self._conditioner = Conditioner(input_rate_hz, preprocessing)
+        self._scanner = FrameScanner(frames, round(preprocessing.rate_hz * BLOCK_S), CANDIDATE_THRESHOLD)
+        self._describer = BeatDescriber(preprocessing.rate_hz)
+        self._blocks_done = 0
+
+    def push(self, samples: Floats, faults: NDArray[np.uint8]) -> Scan | None:
+        """After block number k, all beats before `(k + 1) * BLOCK_S - LOOK_AHEAD_S` have been returned."""
+        conditioned = self._conditioner.push(samples, faults)
+        if conditioned is None:
+            return None
+        found, marks = self._scanner.push(conditioned.network_input)
+        first_block = self._blocks_done
+        self._blocks_done += len(marks)
+        until_s = (self._blocks_done - BLOCK_DELAY) * BLOCK_S
+        candidates = self._describer.push(conditioned.signal, conditioned.network_input[:, 2], found, until_s)
+        return Scan(first_block, conditioned, marks, candidates)
+
+
+class SecondStage:
+    """Reads the row of candidates: which are real, of what class, and whether the rhythm is AF."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._features = History(BEAT_MEMORY, NO_BEATS.features)
+        self._last = np.array([[np.nan], [0.0]])
+
+    def push(self, scan: Scan) -> Beats:
+        if scan.candidates is None:
+            return NO_BEATS
+        time_s, height, missing_s, features = scan.candidates
+        recent = self._features.extend(features).T[None, :, None].copy()
+        logits = self._network({"features": recent})["logits"][0, :, 0, -len(time_s) :].astype(float)
+        real = (logits[2] > 0) & (time_s > 0)
+        if not real.any():
+            return NO_BEATS
+        time_s, logits = time_s[real], logits[:, real]
+        blocks = (time_s / BLOCK_S).astype(int) + BLOCK_DELAY - scan.first_block
+        quiet = scan.marks[blocks.clip(0, len(scan.marks) - 1), Mark.NOISE] < 0
+        trusted = (sigmoid(logits[2]) > SURE) & quiet
+        joined = np.hstack([self._last, [np.where(trusted, time_s, np.nan), missing_s[real]]])
+        self._last = joined[:, -1:]
+        interval_s, lost_s = np.diff(joined)
+        odds = np.exp(np.vstack([np.zeros_like(time_s), logits[:2].clip(max=30)])).T
+        return Beats(
+            time_s,
+            odds.argmax(axis=1),
+            trusted,
+            np.where(lost_s < 0.1, interval_s, np.nan),
+            height[real],
+            odds / odds.sum(axis=1, keepdims=True),
+            sigmoid(logits[3]),
+            features[real],
+        )
+
+
+class EcgAnalyzer:
+    def __init__(self, input_rate_hz: float, model: EcgModel) -> None:
+        self._first = FirstStage(input_rate_hz, model.preprocessing, model.frames)
+        self._second = SecondStage(model.beats)
+
+    def push(self, samples: Floats, faults: NDArray[np.uint8]) -> tuple[Scan, Beats] | None:
+        """None until these samples complete a block."""
+        scan = self._first.push(samples, faults)
+        return (scan, self._second.push(scan)) if scan else None
+
+
+def with_look_ahead(
+    samples: Floats, faults: NDArray[np.uint8], rate_hz: float
+) -> tuple[Floats, NDArray[np.uint8]]:
+    """Append enough missing samples to bring out the beats at the end."""
+    padding = round((LOOK_AHEAD_S + BLOCK_S) * rate_hz)
+    return np.pad(samples, (0, padding)), np.pad(faults, (0, padding), constant_values=1)

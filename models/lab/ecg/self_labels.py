@@ -1,0 +1,66 @@
+"""Model-labelled beats for strips that have only a verdict. They bring thousands of people into training."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pulsegate.common.arrays import Floats, Ints
+from pulsegate.models.ecg.frames import BLOCK_DELAY, BeatClass, FrameScanner, Mark, Network, sigmoid
+from pulsegate.models.lab.ecg.corpus import BEATS_KNOWN, RATE_HZ, UNKNOWN, Track
+from pulsegate.models.signal.conditioning import Conditioner, Preprocessing
+from pulsegate.models.signal.resample import BLOCK_S
+
+DOUBTFUL, SURE = 0.15, 0.75
+
+
+def label_beats(track: Track, network: Network, preprocessing: Preprocessing) -> Track:
+    """Keep only what the network is sure of, and classes on which timing, shape and verdict agree."""
+    if track.verdict == "~":
+        return track
+    padding = round((BLOCK_DELAY + 1) * BLOCK_S * RATE_HZ)
+    faults = np.pad(np.zeros(len(track.leads), np.uint8), (0, padding), constant_values=1)
+    conditioned = Conditioner(RATE_HZ, preprocessing).push(np.pad(track.leads[:, 0], (0, padding)), faults)
+    assert conditioned is not None
+    scanner = FrameScanner(network, round(preprocessing.rate_hz * BLOCK_S), DOUBTFUL)
+    found, marks = scanner.push(conditioned.network_input)
+    sure = (found.probability > SURE) & (found.time_s > 0.2) & (found.time_s < track.duration_s - 0.3)
+    if sure.sum() < 6:
+        return track
+    times_s = found.time_s[sure]
+    labelled = replace(track, marks=track.marks.copy(), beat_times_s=times_s)
+    labelled.mark(BEATS_KNOWN, 1, 0.3, track.duration_s - 0.4)
+    labelled.mark(Mark.NOISE, 0)
+    noisy_s = (np.flatnonzero(sigmoid(marks[:, Mark.NOISE]) > 0.6) + 0.5 - BLOCK_DELAY) * BLOCK_S
+    doubts_s = np.concatenate([found.time_s[~sure], noisy_s])
+    for time_s in doubts_s:
+        labelled.mark(BEATS_KNOWN, 0, time_s - 0.35, time_s + 0.35)
+        labelled.mark(Mark.NOISE, UNKNOWN, time_s - 1.2, time_s + 1.2)
+    intervals_s = np.diff(times_s)
+    for row in np.flatnonzero(intervals_s > 1.7 * np.median(intervals_s)):  # A beat may have been missed.
+        labelled.mark(BEATS_KNOWN, 0, times_s[row] + 0.2, times_s[row + 1] - 0.2)
+    classes = _classes(track, times_s, found.class_logits[sure].argmax(axis=1))
+    if len(doubts_s):
+        classes[(np.abs(times_s[:, None] - doubts_s).min(axis=1) < 1.2) & (classes != BeatClass.N)] = UNKNOWN
+    return replace(labelled, beat_classes=classes)
+
+
+def _classes(track: Track, times_s: Floats, predicted: Ints) -> Ints:
+    shapes = track.leads[np.round(times_s * RATE_HZ).astype(int)[:, None] + np.arange(-24, 40), 0]
+    shapes = shapes - shapes.mean(axis=1, keepdims=True)
+    usual = np.median(shapes, axis=0)
+    likeness = shapes @ usual / (np.linalg.norm(shapes, axis=1) * np.linalg.norm(usual) + 1e-9)
+    intervals = np.diff(times_s) / np.median(np.diff(times_s))
+    before, after = np.append(np.nan, intervals), np.append(intervals, np.nan)
+    change = before / np.append(np.nan, before[:-1])
+    early = (before < 0.85) & (change < 0.85) & (after > 1.0)
+    steady = np.median(np.abs(intervals - 1)) < 0.07
+    classes = np.full(len(times_s), UNKNOWN)
+    on_time = (before > 0.92) | (track.verdict == "A") | ((track.verdict == "N") & ~early & (before > 0.8))
+    classes[on_time & ((likeness > 0.85) | (track.verdict == "N")) & (np.median(likeness) > 0.85)] = (
+        BeatClass.N
+    )
+    if track.verdict == "O" and steady:
+        classes[early & (likeness > 0.9)] = BeatClass.S
+    if track.verdict != "N" and np.median(likeness) > 0.9:
+        classes[(before < 0.9) & (after > 1.0) & (likeness < 0.7) & (predicted == BeatClass.V)] = BeatClass.V
+    return classes

@@ -1,0 +1,139 @@
+"""Beat shapes for invented rhythms: cut from real people, or drawn from the virtual patient's traits."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pulsegate.common.arrays import Floats
+from pulsegate.models.ecg.frames import BeatClass
+from pulsegate.models.lab.ecg.corpus import RATE_HZ, Track
+from pulsegate.simulators.traits import Traits
+from pulsegate.simulators.waves import Wave
+
+BEFORE, AFTER = 70, 130
+TIMES_S = np.arange(-BEFORE, AFTER) / RATE_HZ
+"""Every shape is sampled at these times around its QRS."""
+
+
+@dataclass(frozen=True)
+class Person:
+    """Shapes at about 70 bpm, scaled so that the normal QRS is 1 from peak to peak."""
+
+    p_wave: Floats
+    ectopic_p_wave: Floats
+    normal: Floats
+    ventricular: list[Floats]
+
+
+class ShapeBank:
+    def __init__(self, long_tracks: Iterable[Track], strips: Iterable[Track]) -> None:
+        self._normal: list[Floats] = []
+        self._ventricular: list[Floats] = []
+        for track in long_tracks:
+            self._add(track, copies=10, most_ventricular=25)
+        for track in strips:
+            self._add(track, copies=1, most_ventricular=1)
+
+    def _add(self, track: Track, copies: int, most_ventricular: int) -> None:
+        at = np.round(track.beat_times_s * RATE_HZ).astype(int)
+        gaps_s = np.diff(track.beat_times_s, prepend=0, append=track.duration_s)
+        roomy = gaps_s[1:] > 0.72
+        normal = at[(track.beat_classes == BeatClass.N) & roomy & (gaps_s[:-1] > 0.72)][:200]
+        ventricular = at[(track.beat_classes == BeatClass.V) & roomy & (gaps_s[:-1] > 0.42)]
+        ventricular = ventricular[:: len(ventricular) // most_ventricular + 1]
+        span = np.arange(-BEFORE, AFTER)
+        for lead in track.leads.T:
+            if len(normal) > 8 and track.verdict != "A":
+                self._normal += [np.median(lead[normal[:, None] + span], axis=0)] * copies
+            self._ventricular += [_isolate(lead[beat + span], -0.13, 0.52) for beat in ventricular]
+
+    def person(self, rng: np.random.Generator) -> Person:
+        traits = _wild_traits(rng)
+        if rng.random() < 0.7:
+            beat = self._normal[rng.integers(len(self._normal))]
+            normal, p_wave = _isolate(beat, -0.085, 0.56), _isolate(beat, -0.31, -0.07)
+        else:
+            normal = _draw(traits.narrow_complex(0, 0.85, 1))
+            p_wave = _draw(traits.p_wave(0, 0.85, ectopic=False))
+        height = np.ptp(normal[np.abs(TIMES_S) < 0.1])
+        normal, p_wave = normal / height, p_wave / height * rng.uniform(0.6, 1.6)
+        if rng.random() < 0.15:
+            normal = normal + _draw(
+                [(rng.uniform(0.2, 0.32), rng.uniform(-1, 1.4), *rng.uniform(0.025, 0.06, 2))]
+            )
+        if rng.random() < 0.12:
+            normal = warp(
+                normal, rng.uniform(1.2, 1.7), 1.05
+            )  # A bundle branch block is still a normal beat.
+        if rng.random() < 0.15:
+            p_wave = np.roll(p_wave, -rng.integers(0, 10))
+        other_focus = _draw(traits.p_wave(rng.uniform(-0.03, 0.02), 0.85, ectopic=True)) * rng.uniform(
+            -1.5, 1.8
+        )
+        ectopic_p_wave = other_focus + p_wave * rng.uniform(-0.5, 0.6)
+        return Person(
+            p_wave, ectopic_p_wave, normal, [self._ventricular_shape(rng, normal) for _ in range(2)]
+        )
+
+    def _ventricular_shape(self, rng: np.random.Generator, normal: Floats) -> Floats:
+        kind = rng.random()
+        if kind < 0.6:
+            shape = warp(self._ventricular[rng.integers(len(self._ventricular))], rng.uniform(0.85, 1.2), 1)
+        elif kind < 0.8:
+            shape = _draw(_wild_traits(rng).wide_complex(0, 0.85, 1))
+        else:
+            qrs = warp(_isolate(normal, -0.085, 0.11), rng.uniform(1.6, 2.4), 2)
+            shape = qrs + _draw(
+                [(rng.uniform(0.22, 0.3), -np.sign(qrs.sum()) * rng.uniform(0.15, 0.45), 0.07, 0.05)]
+            )
+        height = np.ptp(shape[np.abs(TIMES_S) < 0.12]) + 1e-6
+        scaled: Floats = shape / height * rng.choice((-1, 1)) * np.exp(rng.uniform(-0.6, 0.9))
+        return scaled
+
+
+def warp(shape: Floats, qrs_stretch: float, t_stretch: float) -> Floats:
+    """Stretch the QRS and what follows it, each by its own factor."""
+    qrs_end_s = 0.07
+    warped_s = np.where(
+        qrs_end_s > TIMES_S,
+        TIMES_S * qrs_stretch,
+        qrs_end_s * qrs_stretch + (TIMES_S - qrs_end_s) * t_stretch,
+    )
+    return np.interp(TIMES_S, warped_s, shape, 0, 0) * np.clip((TIMES_S[-1] - TIMES_S) / 0.06, 0, 1)
+
+
+def _isolate(beat: Floats, start_s: float, end_s: float) -> Floats:
+    """One part of a beat, standing on zero at both ends."""
+    ends = np.interp([start_s, end_s], TIMES_S, beat)
+    fade = np.clip(np.minimum(TIMES_S - start_s, end_s - TIMES_S) / 0.025, 0, 1)
+    part: Floats = (beat - np.interp(TIMES_S, [start_s, end_s], ends)) * fade
+    return part
+
+
+def _draw(waves: list[Wave]) -> Floats:
+    peak_s, height, rise_s, fall_s = np.array(waves).T[:, :, None]
+    after_s = TIMES_S - peak_s
+    shape: Floats = (height * np.exp(-0.5 * (after_s / np.where(after_s < 0, rise_s, fall_s)) ** 2)).sum(
+        axis=0
+    )
+    return shape
+
+
+def _wild_traits(rng: np.random.Generator) -> Traits:
+    """Far wider than the healthy range, to cover other leads and other simulators."""
+    return replace(
+        Traits.from_seed(int(rng.integers(1 << 30))),
+        r_mv=1.0,
+        p_ratio=rng.uniform(0.03, 0.4),
+        q_ratio=rng.uniform(0, 0.55) ** 2,
+        s_ratio=rng.uniform(0, 1) ** 2,
+        t_ratio=rng.uniform(-0.3, 0.6) if rng.random() < 0.7 else rng.uniform(0.6, 1.5),
+        st_mv=rng.normal(0, 0.06),
+        qrs_s=rng.uniform(0.06, 0.135),
+        pr_s=rng.uniform(0.12, 0.24),
+        qtc_s=rng.uniform(0.32, 0.48),
+        t_width_s=rng.uniform(0.035, 0.08),
+        ventricular_qrs_s=rng.uniform(0.13, 0.26),
+        ventricular_notch=rng.uniform(-0.7, 0.6),
+    )
