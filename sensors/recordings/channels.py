@@ -18,8 +18,8 @@ _MENTIONS: dict[SignalKind, str] = {
 _NAMES: list[tuple[SignalKind, str]] = [
     ("ecg", r"\b(ml|lead|d)?ii\b|\b(lead|ml) 2\b"),
     ("ecg", _MENTIONS["ecg"]),
-    ("ecg", r"\b(ml|lead|d)?(i|iii)\b|\blead\b"),
-    ("ecg", r"\b(m?v ?[1-6]|av[rlf]|mcl ?\d?|c[mc] ?5)\b|^v$"),
+    ("ecg", r"\b(ml|lead|d)?(i|iii)\b(?! \d)|\blead\b"),
+    ("ecg", r"\b(m?v ?[1-6]|av[rlf]|mcl ?\d?|c[mc] ?5)\b"),
     ("ppg", r"\b(ir|infra ?red)\b"),
     ("ppg", r"ppg|pleth|\bbvp\b|\bpuls[eo]?\b|\bgreen\b"),
     ("ppg", r"\bred\b|max ?3010"),
@@ -117,7 +117,8 @@ def choose(
             return [(request.kind, channels[0])]
     if request.kind and len(channels) == 1 and not is_other_measure(channels[0].name):
         return [(request.kind, channels[0])]
-    if choices := _by_name(channels, request.kind):
+    choices = _by_name(channels, request.kind)
+    if choices and (request.kind or choices[0][0] == "ecg"):
         return choices
 
     unnamed = [
@@ -126,6 +127,9 @@ def choose(
     if request.kind and len(unnamed) == 1:
         return [(request.kind, unnamed[0])]
     seen = [(kind, channel) for channel in unnamed if (kind := recognise(channel))]
+    if choices:
+        # An ECG under an odd name must not lose to a well-named pulse.
+        return [choice for choice in seen if choice[0] == "ecg"][:1] + choices
     expected = request.kind or hint
     if agreeing := [choice for choice in seen if expected in (None, choice[0])]:
         return [min(agreeing, key=lambda choice: choice[0] != "ecg")]

@@ -41,7 +41,7 @@ def _recognise_window(samples: Floats, rate_hz: float) -> SignalKind | None:
     sharpness = sharp.std() / slow.std()
     if sharpness > 0.15 and _has_spikes(sharp, rate_hz):
         return "ecg"
-    return "ppg" if sharpness < 0.15 and _repeats_slowly(slow, rate_hz) else None
+    return "ppg" if sharpness < 0.08 and _repeats_slowly(slow, rate_hz) else None
 
 
 def _has_spikes(sharp: Floats, rate_hz: float) -> bool:

@@ -3,27 +3,21 @@
 import csv
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
 
 import numpy as np
 
-from pulsegate.common.arrays import Floats
+from pulsegate.common.arrays import Floats, Ints
 from pulsegate.common.errors import InputError
 from pulsegate.sensors.chunks import Fault, Oxygen, Pressure
+from pulsegate.sensors.recordings.annotations import Annotations, write_wfdb_annotations
 from pulsegate.sensors.recordings.recording import BLOCK_S, FAULT_NAMES, Faults, Mark, Recording, Track
 
 _LABELS = {"ecg": "ECG", "ppg": "PLETH", "cuff": "Cuff"}
 _MISSING, _TOP = -32768, 32767
-
-
-@dataclass(frozen=True)
-class Annotations:
-    beat_times_s: Sequence[float]
-    beat_labels: Sequence[str]
-    marks: Sequence[Mark]
 
 
 class _Column:
@@ -53,7 +47,7 @@ class _Column:
             samples = values[below] + (values[above] - values[below]) * (at % 1)
             yield samples * (track.mv_per_unit or 1), np.maximum(faults[below], faults[above])
 
-    def digital_blocks(self) -> Iterator[np.ndarray]:
+    def digital_blocks(self) -> Iterator[Ints]:
         """16-bit samples over the signal's own range, with the lowest value kept for "missing"."""
         for samples, faults in self.blocks():
             scaled = np.round((samples - self.low) * self.gain) - _TOP
@@ -107,7 +101,7 @@ def export(recording: Recording, annotations: Annotations, path: Path) -> None:
     """The format follows from the suffix. Slower signals are interpolated to the rate of the fastest."""
     check_target(path)
     marks = [*annotations.marks, *recording.marks, *_reading_marks(recording)]
-    annotations = Annotations(annotations.beat_times_s, annotations.beat_labels, marks)
+    annotations = replace(annotations, marks=marks)
     rate_hz = max(track.rate_hz for track in recording.tracks)
     _WRITERS[path.suffix.lower()](
         recording, rate_hz, round(recording.duration_s * rate_hz), annotations, path
@@ -224,35 +218,7 @@ def _write_wfdb(
         lines.append(f"{path.stem}.dat 16 {scale} 16 0 {first} {total} 0 {column.label}")
     path.write_text("\n".join([*lines, ""]), encoding="ascii")
     marks = [*annotations.marks, *(mark for column in columns for mark in column.fault_marks)]
-    write_wfdb_annotations(
-        Annotations(annotations.beat_times_s, annotations.beat_labels, marks), rate_hz, files_of(path)[2]
-    )
-
-
-def write_wfdb_annotations(annotations: Annotations, rate_hz: float, path: Path) -> None:
-    """Beats under their own symbols. A mark is a comment; one that lasts is `(text` and later `text)`."""
-    import tempfile
-
-    import wfdb
-
-    entries = [
-        (time_s, label, "")
-        for time_s, label in zip(annotations.beat_times_s, annotations.beat_labels, strict=True)
-    ]
-    for mark in annotations.marks:
-        text = mark.text.encode("ascii", "replace").decode()[:200]
-        if mark.duration_s is None:
-            entries.append((mark.time_s, '"', text))
-        else:
-            entries += [(mark.time_s, '"', f"({text}"), (mark.time_s + mark.duration_s, '"', f"{text})")]
-    times_s, symbols, notes = zip(
-        *sorted(entries or [(0.0, '"', "no beats")], key=lambda entry: entry[0]), strict=True
-    )
-    samples = np.maximum(np.round(np.array(times_s) * rate_hz), 0).astype(np.int64)
-    # wfdb accepts only plain record names, so the file gets its own name afterwards.
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        wfdb.wrann("record", "pg", samples, list(symbols), aux_note=list(notes), fs=rate_hz, write_dir=folder)
-        Path(folder, "record.pg").replace(path)
+    write_wfdb_annotations(replace(annotations, marks=marks), rate_hz, files_of(path)[2])
 
 
 _WRITERS: dict[str, Callable[[Recording, float, int, Annotations, Path], None]] = {

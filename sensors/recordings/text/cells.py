@@ -57,8 +57,21 @@ def other_mark(mark: str) -> str:
 
 
 def is_split_number(left: list[str], right: list[str]) -> bool:
-    """Whether two columns are the halves of one number: only a fraction has leading zeros, as in `1,05`."""
-    if not all(cell.isdigit() for cell in right if cell) or any("." in cell for cell in left):
+    """Whether two columns are halves of a number: a fraction may start with 0, or never end in it."""
+    pairs = [
+        (whole, part)
+        for whole, part in zip(left, right, strict=True)
+        if NUMBER_CELL.fullmatch(whole) and part
+    ]
+    if not all(whole.lstrip("+-").isdigit() and part.isdigit() for whole, part in pairs):
         return False
-    padded = sum(bool(_PADDED.fullmatch(cell)) for cell in right)
-    return "-0" in left or (padded > 0.005 * len(right) and not any(map(_PADDED.fullmatch, left)))
+    wholes, parts = {whole for whole, _ in pairs}, {part for _, part in pairs}
+    if any(map(_PADDED.fullmatch, wholes)):
+        return False
+    padded = sum(bool(_PADDED.fullmatch(part)) for part in parts)
+    never_round = (
+        len(parts) > 100
+        and not any(part.endswith("0") for part in parts)
+        and len({p[-1] for p in parts}) == 9
+    )
+    return "-0" in wholes or padded > 2 or never_round

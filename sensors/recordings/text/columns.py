@@ -98,13 +98,14 @@ def assign_roles(
         column = rows.columns[channel.number - 1]
         values = column[np.isfinite(column)]
         name = words(channel.name)
-        says_time = kind == "clock" or bool(_TIME_NAME.search(name)) or name in SECONDS_PER_UNIT
         steps = np.diff(values)
         moving = steps[steps != 0]
+        one_way = len(moving) < 20 or abs(np.sign(moving).mean()) > 0.8
+        says_time = kind == "clock" or (one_way and bool(_TIME_NAME.search(name) or name in SECONDS_PER_UNIT))
         rises = len(moving) > 0 and np.mean(moving > 0) > 0.9 and (len(moving) > 20 or len(values) < 40)
         if says_time and len(moving) > 20 and np.mean(moving < 0) > 0.9:
             raise InputError(f"its times, in column {channel.number}, run backwards. Sort the rows by time.")
-        if says_time or (rises and not named_kind(channel.name) and _is_steady(values)):
+        if says_time or (rises and channel.unit.casefold() not in ("mmhg", "kpa") and _is_steady(values)):
             if time := _time_column(channel, kind, column, says_time, rate_hz):
                 times.append(time)
         elif _LEADS_OFF_NAME.search(name) and np.isin(values, (0, 1)).all():

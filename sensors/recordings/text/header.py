@@ -82,7 +82,7 @@ def read_header(lines: list[str], layout: Layout) -> Header:
     kind = kind_mentioned(" ".join(line for line in above if not _PERSONAL.match(line)))
     if kind is None and shared_unit.casefold() in ("uv", "μv", "\ufffdv"):
         kind = "ecg"
-    return Header(channels, _stated_rate(lines), kind)
+    return Header(channels, _stated_rate(lines + names), kind)
 
 
 def _column_names(lines: list[str], layout: Layout) -> tuple[list[str], list[str]]:

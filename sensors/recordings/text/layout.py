@@ -7,17 +7,19 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pulsegate.common.errors import InputError
+from pulsegate.sensors.recordings.channels import named_kind
 from pulsegate.sensors.recordings.limits import MAX_COLUMNS
 from pulsegate.sensors.recordings.text import cells
 
 CellType = Literal["number", "clock", "date", "text", "empty"]
 SPACES = " "
 COMMENT_MARKS = ("#", "%", "//")
-_SAMPLE_CELLS = 6000
+_SAMPLE_LINES = 1200
 _SAMPLE_CHARACTERS = 300_000
 _LONGEST_SENTENCE = 400
 _FIELD = re.compile(rf"({cells.STAMP})|({cells.NUMBER})")
 _UNIT_WORD = re.compile(r"\s*([mµμun]?[Vs]|mmHg)\b")
+_STAMPED_LEADS_OFF = re.compile(rf"\W*{cells.STAMP}[^\w!]*{cells.LEADS_OFF}\s*")
 _DIGIT = re.compile(r"\d")
 
 
@@ -90,13 +92,22 @@ def find_layout(lines: list[str]) -> Layout:
 
 
 def _sample(lines: list[str]) -> list[str]:
-    """Runs of lines that could be rows, from all over the text."""
-    size = min(_SAMPLE_CELLS // 5, _SAMPLE_CHARACTERS * len(lines) // (sum(map(len, lines)) + 1) + 8)
+    """Runs of lines that could be rows with values, from all over the text."""
+    picked = _spread(lines)
+    sample = list(filter(_may_have_values, picked))
+    return sample if len(sample) > 0.7 * len(picked) else _spread(list(filter(_may_have_values, lines)))
+
+
+def _spread(lines: list[str]) -> list[str]:
+    size = min(_SAMPLE_LINES, _SAMPLE_CHARACTERS * len(lines) // (sum(map(len, lines)) + 1) + 8)
     stride = max(len(lines) * 8 // size, 8)
-    picked = (line for start in range(0, len(lines), stride) for line in lines[start : start + 8])
-    return [
-        line for line in picked if _DIGIT.search(line) and not line.lstrip('" ').startswith(COMMENT_MARKS)
-    ]
+    return [line for start in range(0, len(lines), stride) for line in lines[start : start + 8]]
+
+
+def _may_have_values(line: str) -> bool:
+    if not _DIGIT.search(line) or line.lstrip('" ').startswith(COMMENT_MARKS):
+        return False
+    return not _STAMPED_LEADS_OFF.fullmatch(line[:_LONGEST_SENTENCE])
 
 
 def _delimited(sample: list[str], separator: str | None) -> Layout | None:
@@ -131,6 +142,8 @@ def _delimited(sample: list[str], separator: str | None) -> Layout | None:
             raise InputError(
                 "its commas both separate columns and mark decimals. Save it with semicolons between them."
             )
+    if types[-2:] == ["text", "number"] and any(map(named_kind, set(columns[len(types) - 2][-20:]))):
+        return None  # As in `ECG,512`: the word is a label, and other labels may come between.
     for column, kind in zip(columns, types, strict=False):
         has_numbers = len({cell for cell in column if _DIGIT.search(cell)}) > max(8, len(column) // 50)
         if kind == "text" and (has_numbers or separator in (SPACES, ":")):

@@ -19,6 +19,7 @@ from pulsegate.sensors.recordings import limits
 from pulsegate.sensors.recordings.channels import Channel, choose, describe, kind_mentioned, listing
 from pulsegate.sensors.recordings.content import recognise
 from pulsegate.sensors.recordings.recording import Recording, Request, Track
+from pulsegate.sensors.recordings.text import cells
 from pulsegate.sensors.recordings.text.columns import Roles, TimeColumn, assign_roles, find_selector
 from pulsegate.sensors.recordings.text.header import Header, is_numbered_header, read_header
 from pulsegate.sensors.recordings.text.layout import Layout, find_layout
@@ -129,7 +130,8 @@ def _split_header(block: str) -> tuple[Layout, Header, str]:
     lines = block.split("\n")
     layout = find_layout(lines)
     for number, line in enumerate(lines[: limits.MAX_HEADER_LINES + 1]):
-        if layout.is_row(line) and not is_numbered_header(line, layout):
+        starts_off = cells.LEADS_OFF_CELL.fullmatch(line.strip()) and lines[number + 1 : number + 2] == [line]
+        if (starts_off or layout.is_row(line)) and not is_numbered_header(line, layout):
             return layout, read_header(lines[:number], layout), "\n".join(lines[number:])
     raise InputError(f"it has no row of numbers within the first {limits.MAX_HEADER_LINES} lines, the limit.")
 

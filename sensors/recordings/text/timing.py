@@ -153,8 +153,9 @@ def _smoothed(rows: Floats, times_s: Floats, period_s: float, tick_s: float) -> 
     """One point for each span that is long enough to average the jitter out."""
     in_burst = np.append(np.diff(times_s) < 0.5 * period_s * np.diff(rows), False)
     rows, times_s = rows[~in_burst], times_s[~in_burst]
-    span_s = max(_KNOT_SPACING_S, min(50 * tick_s, (times_s[-1] - times_s[0]) / 4))
-    spans = (np.maximum.accumulate(times_s) - times_s[0]) // span_s
+    elapsed_s = np.maximum.accumulate(times_s) - times_s[0]
+    count = max(elapsed_s[-1] // max(_KNOT_SPACING_S, min(50 * tick_s, elapsed_s[-1] / 4)), 1)
+    spans = (elapsed_s * count) // (elapsed_s[-1] + 1e-6)
     starts = np.flatnonzero(np.diff(spans, prepend=-1))
     ends = np.append(starts[1:], len(rows)) - 1
     late_s = times_s - rows * period_s

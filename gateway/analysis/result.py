@@ -1,0 +1,70 @@
+"""What an analysis found. `msgspec.json.encode` of these is a line of `analyze --json`."""
+
+from msgspec import Struct
+
+from pulsegate.gateway.protocol.messages import Level
+from pulsegate.sensors.chunks import SignalKind
+
+
+class Beats(Struct):
+    time_s: list[float]
+    label: list[str]
+
+
+class EpisodeSpan(Struct, frozen=True):
+    kind: str
+    start_s: float
+    end_s: float | None
+    """None for an episode that is still open at the end."""
+    raised_s: float
+
+
+class RiskChange(Struct):
+    time_s: float
+    level: Level | None
+    reasons: list[str]
+    """Every reason given until the next change, the earliest first."""
+
+
+class BloodPressure(Struct, frozen=True):
+    systolic_mmhg: float
+    diastolic_mmhg: float
+    mean_mmhg: float | None
+
+
+class Analysis(Struct, kw_only=True):
+    """Times are seconds from the first sample."""
+
+    file: str
+    kind: SignalKind
+    rate_hz: float
+    duration_s: float
+    heart_rate_bpm: float | None
+    rhythm: str
+    beats: Beats
+    episodes: list[EpisodeSpan]
+    risk: list[RiskChange]
+    blood_pressure: BloodPressure | None
+    blood_pressure_reason: str | None
+    """Why a cuff recording gave no reading."""
+    notes: list[str]
+    models: dict[str, str]
+
+    def risk_spans(self) -> list[tuple[RiskChange, float]]:
+        """Each change, with the time at which the next one comes."""
+        ends_s = [change.time_s for change in self.risk[1:]] + [self.duration_s]
+        return list(zip(self.risk, ends_s, strict=False))
+
+    def seconds_by_level(self) -> dict[Level | None, float]:
+        seconds: dict[Level | None, float] = {2: 0, 1: 0, 0: 0, None: 0}
+        for change, end_s in self.risk_spans():
+            seconds[change.level] += end_s - change.time_s
+        return seconds
+
+    def length_s(self, episode: EpisodeSpan) -> float:
+        return (self.duration_s if episode.end_s is None else episode.end_s) - episode.start_s
+
+
+class Failure(Struct, frozen=True):
+    file: str
+    error: str
