@@ -178,7 +178,7 @@ class Planner:
         else:
             pot = self._change_with_room_for(3 if frame.level == 0 else 1)
         pot = pot or self._heartbeat()
-        return pot and Job("status", pot, frame, self._confirms_all_news)
+        return pot and Job("status", pot, frame, self._confirms_all_news or frame.level == HIGH)
 
     def _affordable(self, *pots: Pot) -> Pot | None:
         return self._budget.first_with_room(pots, self._airtime_s)

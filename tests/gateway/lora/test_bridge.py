@@ -19,9 +19,11 @@ from pulsegate.gateway.lora.state import StateFile
 from pulsegate.gateway.mqtt.config import MqttConfig
 from pulsegate.gateway.protocol.commands import Resend
 from pulsegate.gateway.protocol.lora_frame import StatusFrame, encode_frame
+from pulsegate.gateway.service import open_gateway
 from pulsegate.gateway.timeline import LiveTimeline
 from pulsegate.simulators.radios.air import Air
 from pulsegate.simulators.radios.rylr import EmulatedRylr
+from pulsegate.simulators.rig import open_simulated
 from tests.support.lora import KEY, write_key
 from tests.support.mosquitto import Mosquitto, Subscriber, wait_until
 from tests.support.systemd import NotifySocket
@@ -151,9 +153,6 @@ def test_a_bad_config_ends_with_one_line(site, old, new, cause):
 
 @contextmanager
 def running_gateway(config, scenario):
-    from pulsegate.gateway.service import open_gateway
-    from pulsegate.simulators.rig import open_simulated
-
     with (
         closing(open_simulated(scenario, speed=10)) as source,
         open_gateway(config, source.signals, "simulated", LiveTimeline(speed=10)) as gateway,
@@ -205,3 +204,4 @@ def test_lora_alone_carries_an_alarm(site, tmp_path):
         report = heard.wait_for("lora", alarm=True, level=2)
         wait_until(lambda: daemon.status().lora.get("sent"))
     assert report["reason"] == "tachycardia"
+    assert report["heart_rate_bpm"] > 120

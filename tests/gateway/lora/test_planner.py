@@ -187,9 +187,10 @@ def test_an_alarm_that_is_never_acknowledged_leaves_room_for_the_status_and_the_
         device.run(20 * 3600, step_s=25)
         assert present_at_receiver(device).level == 1
         assert device.heard_alarms()[-1].age_s > 12 * 3600
-        device.raise_alarm("vt_vf")
-        device.run(1)
-    assert device.heard_alarms()[-1].reason == "vt_vf"
+        for _ in range(3):
+            device.raise_alarm("vt_vf")
+            device.run(1)
+    assert [frame.age_s for frame in device.heard_alarms() if frame.reason == "vt_vf"] == [0, 0, 0]
     assert most_in_any(DAY_S, device.network.airtime) <= 30
 
 
