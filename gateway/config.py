@@ -1,12 +1,12 @@
 """The gateway's config file."""
 
-import os
 from pathlib import Path
 from typing import Literal
 
 from msgspec import field
 
 from pulsegate.common.settings import Settings
+from pulsegate.common.state_dir import default_state_dir
 from pulsegate.common.toml import read_toml
 from pulsegate.gateway.control.config import ControlConfig
 from pulsegate.gateway.indicator import IndicatorConfig
@@ -18,13 +18,6 @@ from pulsegate.gateway.recorder import RecordingConfig
 from pulsegate.gateway.risk.limits import Limits
 from pulsegate.gateway.risk.profile import Profile
 from pulsegate.sensors.config import SensorsConfig
-
-
-def default_state_dir() -> Path:
-    """The folder that systemd provides, or else the user's own."""
-    if provided := os.environ.get("STATE_DIRECTORY"):
-        return Path(provided)
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "pulsegate"
 
 
 class Config(Settings, frozen=True, kw_only=True):

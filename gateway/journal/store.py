@@ -186,6 +186,7 @@ class Store:
         """A message that cannot be read back as it was written is dropped and counted."""
         waiting = f"SELECT lane, seq, topic FROM outbox WHERE {condition}"
         query = f"SELECT o.*, crc, payload FROM ({waiting}) o LEFT JOIN messages USING (seq)"
+        rows: list[Any]
         if self.retired:
             rows = [
                 (*key, *self._salvage(key[1])) for key in self._db.execute(waiting, parameters).fetchall()

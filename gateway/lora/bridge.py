@@ -11,9 +11,9 @@ from msgspec import Meta, field
 
 from pulsegate.common.errors import InputError
 from pulsegate.common.settings import Settings
+from pulsegate.common.state_dir import default_state_dir
 from pulsegate.common.systemd import Notifier
 from pulsegate.common.toml import read_toml
-from pulsegate.gateway.config import default_state_dir
 from pulsegate.gateway.lora.budget import Budget
 from pulsegate.gateway.lora.config import RadioConfig, read_key
 from pulsegate.gateway.lora.drivers import make_transceiver

@@ -139,7 +139,7 @@ class MqttLink(Part, Listener):
 
     def on_connect(self) -> None:
         self.sender.restart()
-        self._told = None
+        self._told, self._look_again_at_s = None, -math.inf
         if self._home_assistant:
             self._home_assistant.announce()
 
@@ -163,7 +163,7 @@ class MqttLink(Part, Listener):
         if self._resends:
             self._step_resend()
         wait_s = self.sender.turn()
-        if self._daemon and (self._told is None or self._clock() >= self._look_again_at_s):
+        if self._daemon and self._daemon.has_started and self._clock() >= self._look_again_at_s:
             self._tell_if_due()
         return 0 if self._resends else min(wait_s, 0.5)
 

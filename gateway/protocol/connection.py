@@ -245,7 +245,7 @@ class Connection:
     def _on_message(self, client: Client, _data: object, message: MQTTMessage) -> None:
         ack = partial(client.ack, message.mid, message.qos)
         try:
-            self._listener.on_message(Received(message.topic, message.payload, message.retain, ack))
+            self._listener.on_message(Received(message.topic, bytes(message.payload), message.retain, ack))
         except Exception:  # One bad message must not stop the rest.
             log.exception("Could not handle a message from the broker")
 

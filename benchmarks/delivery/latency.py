@@ -1,0 +1,90 @@
+"""From a sample to its alarm at a subscriber, in real time, with and without a backlog draining.
+
+The chips are emulated; the sampler process, the daemon, the journal on disk and the broker are real. The time
+counts from the oldest sample of the chunk on which the Monitor decided, so it is an upper bound.
+
+python -m benchmarks.delivery.latency [--seconds N]
+"""
+
+import argparse
+import json
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.delivery.drain import fill
+from benchmarks.delivery.restless_board import restless_board
+from pulsegate.gateway.config import Config
+from pulsegate.gateway.monitor import Event
+from pulsegate.gateway.mqtt.config import MqttConfig
+from pulsegate.gateway.part import Part, bodies_of
+from pulsegate.gateway.protocol.connection import Received
+from pulsegate.gateway.protocol.messages import Alarm
+from pulsegate.gateway.service import open_gateway
+from pulsegate.gateway.timeline import LiveTimeline
+from pulsegate.sensors.chunks import Chunk, Waveform
+from pulsegate.sensors.config import Ad8232Config, SensorsConfig
+from pulsegate.sensors.sampler import open_source
+from tests.support.mosquitto import Mosquitto, Subscriber
+
+
+class Decisions(Part):
+    def __init__(self) -> None:
+        self.chunk_by_alarm: dict[tuple[str, str], Waveform] = {}
+        self._alarms: list[Alarm] = []
+
+    def on_events(self, events: Sequence[Event]) -> None:
+        self._alarms = [body for body in bodies_of(events) if isinstance(body, Alarm)]
+
+    def on_chunk(self, chunk: Chunk) -> None:
+        if isinstance(chunk, Waveform):
+            self.chunk_by_alarm |= {(alarm.id, alarm.state): chunk for alarm in self._alarms}
+        self._alarms = []
+
+
+class Arrivals(Subscriber):
+    def __init__(self, broker: Mosquitto) -> None:
+        super().__init__(broker.config, "pulsegate/v1/+/alarm")
+        self.time_s: dict[tuple[str, str], float] = {}
+
+    def on_message(self, message: Received) -> None:
+        alarm = json.loads(message.payload)
+        self.time_s[alarm["id"], alarm["state"]] = time.monotonic()
+
+
+def measure(folder: Path, seconds: float, backlog_days: float) -> None:
+    fill(folder, backlog_days)
+    decisions, sensors = Decisions(), SensorsConfig(ecg=Ad8232Config())
+    with Mosquitto(folder) as broker, Arrivals(broker) as arrivals:
+        config = Config(device="bed-1", state_dir=folder, mqtt=MqttConfig(url=broker.url))
+        with (
+            closing(open_source(sensors, open_board=restless_board)) as source,
+            open_gateway(config, source.signals, "live", LiveTimeline(), [decisions]) as (daemon, _, link),
+        ):
+            threading.Timer(seconds, daemon.stop).start()
+            daemon.run(source)
+    assert link
+    epoch_s = source._clock.epoch_s
+    chunks = decisions.chunk_by_alarm
+    total_ms = np.array([1000 * (arrivals.time_s[key] - epoch_s - chunks[key].start_s) for key in chunks])
+    chunk_ms = np.array([1000 * (chunk.end_s - chunk.start_s) for chunk in chunks.values()])
+    print(
+        f"backlog of {backlog_days:g} days ({link.journal.backlog} messages left), "
+        f"{len(chunks)} alarm messages: median {np.median(total_ms):.0f} ms, worst {total_ms.max():.0f} ms; "
+        f"after the chunk's end: median {np.median(total_ms - chunk_ms):.0f} ms"
+    )
+
+
+if __name__ == "__main__":
+    os.environ["PYTHONPATH"] = str(Path(__file__).parents[2])  # The sampler process imports the board.
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=300, help="for each of the two runs")
+    for days in (0, 7):
+        with tempfile.TemporaryDirectory() as scratch:
+            measure(Path(scratch), parser.parse_args().seconds, days)

@@ -1,0 +1,133 @@
+"""Chunks go through the Monitor, messages into the journal, and both on to the parts."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from importlib.metadata import version
+
+from pulsegate.gateway.journal import Draft, Journal
+from pulsegate.gateway.monitor import Event, Monitor
+from pulsegate.gateway.part import Part
+from pulsegate.gateway.protocol.messages import Body
+from pulsegate.gateway.protocol.status import SensorStatus, Status
+from pulsegate.gateway.timeline import Timeline
+from pulsegate.sensors.chunks import Chunk, SensorHealth, Waveform
+
+log = logging.getLogger(__name__)
+
+STATUS_REFRESH_S = 0.25
+VERSION = version("pulsegate")
+
+
+class Daemon:
+    """`stop`, `call_soon` and `status` are for any thread; the rest belongs to the one that calls `run`."""
+
+    def __init__(self, monitor: Monitor, journal: Journal, timeline: Timeline, parts: Sequence[Part]) -> None:
+        self.monitor = monitor
+        self.device = journal.device
+        self.origin = journal.origin
+        self.signal_s = 0.0
+        self.has_started = False
+        self.is_stopping = False
+        self._journal = journal
+        self._timeline = timeline
+        self._parts = parts
+        self._calls: deque[Callable[[], object]] = deque()
+        self._health: dict[str, SensorHealth] = {}
+        self._failures: dict[str, str] = {}
+        self._status = self._own_status()
+        self._refresh_at_s = 0.0
+
+    def run(self, chunks: Iterable[Chunk], before_closing: Callable[[], object] = lambda: None) -> None:
+        """Return when the chunks end or `stop` is called."""
+        with ExitStack() as started:
+            for part in self._parts:
+                part.start(self)
+                started.callback(self._close, part)
+            self._refresh_status()
+            self.has_started = True
+            for chunk in chunks:
+                self.feed(chunk)
+                self._between_chunks()
+                if self.is_stopping:
+                    break
+            self.publish(self.monitor.finish())
+            self._refresh_status()
+            before_closing()
+
+    def stop(self) -> None:
+        self.is_stopping = True
+
+    def call_soon(self, call: Callable[[], object]) -> None:
+        """Have the daemon's thread make this call after the next chunk."""
+        self._calls.append(call)
+
+    def feed(self, chunk: Chunk) -> None:
+        self.signal_s = max(self.signal_s, chunk.end_s if isinstance(chunk, Waveform) else chunk.time_s)
+        if isinstance(chunk, SensorHealth):
+            self._health[chunk.sensor] = chunk
+        self.publish(self.monitor.push(chunk))
+        for part in self._parts:
+            with self._shielded(part):
+                part.on_chunk(chunk)
+
+    def publish(self, events: Sequence[Event]) -> None:
+        if messages := [(event.body, event.time_s) for event in events if isinstance(event.body, Body)]:
+            is_synced = self._timeline.is_synced()
+            self._journal.append([Draft(body, self.time_of(time_s), is_synced) for body, time_s in messages])
+        for part in self._parts if events else ():
+            with self._shielded(part):
+                part.on_events(events)
+
+    def time_of(self, time_s: float) -> datetime:
+        return self._timeline.time_of(float(time_s), float(self.signal_s))
+
+    def status(self) -> Status:
+        """What the sensors and the parts say. The MQTT link adds the journal's figures."""
+        return self._status
+
+    def _between_chunks(self) -> None:
+        while self._calls:
+            with self._shielded(self):
+                self._calls.popleft()()
+        if time.monotonic() >= self._refresh_at_s:
+            self._refresh_status()
+
+    def _own_status(self) -> Status:
+        return Status(
+            device=self.device,
+            state="online",
+            stream=self._journal.position[0],
+            source=self.origin,
+            versions={"pulsegate": VERSION},
+            dropped_samples=sum(int(health.missed_samples) for health in self._health.values()),
+            sensors={
+                name: SensorStatus(health.state, health.detail) for name, health in self._health.items()
+            },
+            problems=dict(self._failures),
+        )
+
+    def _refresh_status(self) -> None:
+        status = self._own_status()
+        for part in self._parts:
+            with self._shielded(part):
+                status = part.report(status)
+        self._status, self._refresh_at_s = status, time.monotonic() + STATUS_REFRESH_S
+
+    def _close(self, part: Part) -> None:
+        with self._shielded(part):
+            part.close()
+
+    @contextmanager
+    def _shielded(self, culprit: object) -> Iterator[None]:
+        """A failing LED or recorder must never stop an alarm."""
+        try:
+            yield
+        except Exception as error:
+            name = type(culprit).__name__
+            if name not in self._failures:
+                log.exception("%s failed; the rest goes on", name)
+            self._failures[name] = f"it has failed with {type(error).__name__}; the log has the details"
