@@ -46,9 +46,10 @@ def report(name: str, errors: Floats) -> None:
     )
 
 
-def main(data_dir: Path) -> None:
+def read_traces(data_dir: Path) -> list[tuple[Floats, Floats]]:
+    """Each trace with its systolic and diastolic reference."""
     folder = data_dir / "cuff"
-    traces = [
+    return [
         (
             np.loadtxt(folder / row["file"], delimiter=",", skiprows=1, usecols=1),
             np.array([row["systolic_mmhg"], row["diastolic_mmhg"]], float),
@@ -56,6 +57,10 @@ def main(data_dir: Path) -> None:
         for row in csv.DictReader((folder / "index.csv").read_text().splitlines())
         if row["systolic_mmhg"]
     ]
+
+
+def main(data_dir: Path) -> None:
+    traces = read_traces(data_dir)
     report("ratios 0.55 and 0.75", errors_mmhg(traces, Ratios(0.55, 0.75)))
     started_s = time.process_time()
     report("shipped ratios", errors_mmhg(traces, Ratios()))

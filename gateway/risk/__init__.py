@@ -1,5 +1,7 @@
 """What turns vitals into findings: a person's limits, the rule base, clinical bands, and background risk."""
 
+from pulsegate.gateway.risk.background import BackgroundRisk, Measured
+from pulsegate.gateway.risk.exercise import ExerciseResult
 from pulsegate.gateway.risk.finding import Finding
 from pulsegate.gateway.risk.limits import Limits
 from pulsegate.gateway.risk.profile import Profile
@@ -7,4 +9,15 @@ from pulsegate.gateway.risk.readings import Readings
 from pulsegate.gateway.risk.rules import RuleBase, load_rules
 from pulsegate.gateway.risk.temporal import TemporalAgent
 
-__all__ = ["Finding", "Limits", "Profile", "Readings", "RuleBase", "TemporalAgent", "load_rules"]
+__all__ = [
+    "BackgroundRisk",
+    "ExerciseResult",
+    "Finding",
+    "Limits",
+    "Measured",
+    "Profile",
+    "Readings",
+    "RuleBase",
+    "TemporalAgent",
+    "load_rules",
+]

@@ -14,6 +14,7 @@ from pulsegate.sensors.chunks import Distance, Oxygen, Pressure
 PRESSURE_SEVERE = "pressure_severe"
 SPO2_SEVERE = "spo2_severe"
 MIN_SPO2_READINGS = 3
+USUAL_PRESSURE_READINGS = 7
 
 
 class Readings:
@@ -23,11 +24,18 @@ class Readings:
         self._limits = limits
         self.pressure: Pressure | None = None
         """The latest reading, however old."""
+        self._systolics_mmhg: deque[float] = deque(maxlen=USUAL_PRESSURE_READINGS)
         self._oxygen: deque[Oxygen] = deque()
         self._spo2_level = 0
         self._unseen: set[str] = set()
         """Severe findings that nobody has dismissed."""
+        self._earlier_pressure: list[Finding] = []
         self._presence = Presence()
+
+    @property
+    def usual_systolic_mmhg(self) -> float | None:
+        """The median of the last few readings, for background risk. It does not expire."""
+        return median(self._systolics_mmhg) if self._systolics_mmhg else None
 
     def add(self, reading: Pressure | Oxygen | Distance) -> None:
         if isinstance(reading, Distance):
@@ -36,6 +44,7 @@ class Readings:
             self._add_oxygen(reading)
         elif math.isfinite(reading.systolic_mmhg + reading.diastolic_mmhg):
             self.pressure = reading
+            self._systolics_mmhg.append(reading.systolic_mmhg)
             self._mark(PRESSURE_SEVERE, self._is_severe(reading))
 
     def reconfigure(self, limits: Limits) -> None:
@@ -50,9 +59,11 @@ class Readings:
         self._unseen.discard(reason)
 
     def restore(self, reason: str) -> None:
-        """Take over a severe finding that was open before a restart."""
+        """Take over a finding that was open before a restart, whose reading is gone."""
         if reason in (PRESSURE_SEVERE, SPO2_SEVERE):
             self._unseen.add(reason)
+        elif reason in ("pressure_low", "pressure_high"):
+            self._earlier_pressure = [Finding(reason, 1)]
 
     def findings(self, time_s: float) -> list[Finding]:
         """The most severe first."""
@@ -61,6 +72,8 @@ class Readings:
         found = [Finding(reason, 2) for reason in sorted(severe)]
         if PRESSURE_SEVERE not in severe and (pressure := self._fresh_pressure(time_s)):
             found += self._outside_limits(pressure)
+        elif self.pressure is None and time_s <= self._limits.pressure_expiry_s:
+            found += self._earlier_pressure
         if spo2_level == 1:
             found.append(Finding("spo2_low", 1))
         return found
@@ -146,7 +159,7 @@ class Readings:
         spo2_percent, level = round(self._median_spo2()), 0
         for band, limit in enumerate((limits.spo2_low_percent, limits.spo2_severe_percent), start=1):
             # Leaving a band takes one point more than entering it, or a value at the limit would flap.
-            if spo2_percent < limit + (self._spo2_level >= band):
+            if spo2_percent < limit + (self._spo2_level >= band or SPO2_SEVERE in self._unseen):
                 level = band
         if level < 2 or self._spo2_level < 2:
             self._mark(SPO2_SEVERE, level == 2)

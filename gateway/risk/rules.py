@@ -11,6 +11,7 @@ from msgspec import Meta
 from pulsegate.common.settings import Settings
 from pulsegate.common.toml import read_toml
 from pulsegate.gateway.protocol.messages import Vitals
+from pulsegate.gateway.protocol.reasons import HIGH, NOTES, UNKNOWN
 from pulsegate.gateway.risk.limits import Limits
 
 DEFAULT_RULES_FILE = Path(__file__).with_name("default_rules.toml")
@@ -19,6 +20,7 @@ VALUE_NAMES = frozenset(Vitals.__struct_fields__ + Limits.__struct_fields__) - {
     "reasons",
     "pressure_category",
 }
+RESERVED = frozenset({*HIGH, *UNKNOWN, *NOTES})
 
 Windows = Annotated[int, Meta(ge=1, le=MAX_WINDOWS)]
 Edge = float | tuple[float, float]
@@ -44,7 +46,7 @@ class Clause(Settings, frozen=True, kw_only=True):
                 )
         edges = [_ends(edge) for edge in (self.above, self.below) if edge is not None]
         if not edges:
-            raise ValueError(f"the test on {self.value} needs `above`, `below` or both")
+            raise ValueError(f"the test on {self.value} needs above, below or both")
         corners = [corner for edge in edges for corner in edge]
         if not all(map(math.isfinite, corners)) or corners != sorted(corners) or self.above == self.below:
             raise ValueError(f"the numbers for {self.value} must be finite and rise from `above` to `below`")
@@ -71,6 +73,10 @@ class Rule(Settings, frozen=True, kw_only=True):
     hold_windows: Annotated[int, Meta(ge=0, le=MAX_WINDOWS)] = 1
 
     def __post_init__(self) -> None:
+        if self.condition in RESERVED:
+            raise ValueError(
+                f"{self.condition} is a built-in reason that no rule may give; choose another name"
+            )
         if self.at_least > self.of_last:
             raise ValueError(f"{self.condition} could never fire: at_least is more than of_last")
 

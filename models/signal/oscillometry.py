@@ -21,7 +21,7 @@ LEAST_DROP_MMHG = 40.0
 LEAST_DEFLATION_S = 8.0
 LEAST_HEIGHT_MMHG = 0.25
 SMOOTHING_MMHG = 3.5
-LEAST_GOOD_SHARE = 0.4
+LEAST_QUALITY = 0.15
 LEAST_PULSES = 6
 """Between the systolic and the diastolic pressure, the two that bracket them included."""
 
@@ -173,7 +173,7 @@ def _estimate(pressure: Floats, ratios: Ratios) -> tuple[float, float, float, fl
     first, systolic = _crossing(cuff_mmhg[top::-1], envelope[top::-1], ratios.systolic)
     last, diastolic = _crossing(cuff_mmhg[top:], envelope[top:], ratios.diastolic)
     used = slice(top - first, top + last + 1)
-    if (quality[used] >= GOOD_QUALITY).mean() < LEAST_GOOD_SHARE:
+    if quality[used].mean() < LEAST_QUALITY:
         raise _Unreadable("no_pulses")
     if systolic is None:
         raise _Unreadable("started_too_low")

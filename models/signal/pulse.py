@@ -155,9 +155,9 @@ class PulseDetector:
         recent = _running_max(steepest[-(blocks + span - 1) :], span)
         usual = np.minimum(recent, _running_max(known[: blocks + span - 1], span))
         if not self._decided:
-            usual[:SPAN_BLOCKS] = recent[SPAN_BLOCKS - 1]
+            usual[:SPAN_BLOCKS] = recent[:SPAN_BLOCKS] = recent[SPAN_BLOCKS - 1]
 
-        signs = self._polarity(slopes, by_block, steepest, usual) if self._optical else np.ones(blocks)
+        signs = self._polarity(slopes, by_block[:, new], recent) if self._optical else np.ones(blocks)
         rising = by_block[:, new] * signs
         strength = rising.max(axis=0)
         chosen = np.flatnonzero(strength > LEAST_SHARE * usual)
@@ -168,13 +168,15 @@ class PulseDetector:
         wins &= slopes.smooth[upstrokes] * signs + strength[chosen] > 2 * LEAST_SHARE * usual[chosen]
         return upstrokes[wins], signs[wins]
 
-    def _polarity(self, slopes: Slopes, by_block: Floats, steepest: Floats, usual: Floats) -> Floats:
+    def _polarity(self, slopes: Slopes, slope: Floats, recent: Floats) -> Floats:
         """Blood arrives faster than it drains, and peaks briefly: slope and wave are both skewed its way."""
-        newest = slice(-len(usual), None)
-        scale = np.maximum(np.maximum(usual, steepest[newest]), np.finfo(float).tiny)
-        slope = by_block[:, newest] / scale
-        wave = (slopes.wave.reshape(-1, BLOCK)[newest].T / (WAVE_PER_SLOPE * scale)).clip(-1, 1)
-        votes = sum(slope * slope * slope + 0.4 * wave * wave * wave, np.zeros(len(usual))).tolist()
+        new = slice(_PAST, -REACH)
+        # Hiss is large before smoothing, and so has next to no vote.
+        hiss = _running_max(np.abs(slopes.raw[new]), BLOCK)[::BLOCK] / 2
+        scale = np.maximum(np.maximum(recent, hiss), np.finfo(float).tiny)
+        slope = slope / scale
+        wave = (slopes.wave[new].reshape(-1, BLOCK).T / (WAVE_PER_SLOPE * scale)).clip(-1, 1)
+        votes = sum(slope * slope * slope + 0.4 * wave * wave * wave, np.zeros(len(recent))).tolist()
         if not self._decided:
             self._skew = 2 * sum(votes[:SPAN_BLOCKS])
         skews = list(accumulate(votes, lambda skew, vote: POLARITY_MEMORY * skew + vote, initial=self._skew))
@@ -188,7 +190,7 @@ class PulseDetector:
         delay = place[1:] - place[:-1]
         is_weak = (strength[1:] < ECHO_SHARE * strength[:-1]) & (delay < LATEST_ECHO)
         repeats = is_weak[:-2] & (np.abs(delay[2:] - delay[:-2]) <= 4)
-        latest = np.where(repeats, delay[1:-1], np.minimum(delay[1:-1] / 2, REACH))
+        latest = np.where(repeats, delay[1:-1], np.fmin(delay[1:-1] / 2, REACH))
         echoes: Bools = is_weak[2:] & (delay[2:] < latest)
         return echoes
 

@@ -117,9 +117,10 @@ class PulseJudge:
             cubes = values * values * values
             return signs * total(cubes) / (total(np.abs(cubes)) + _TINY)
 
-        # A fast pulse has little time to fall in, and one in warm, wide vessels is a lone, even spike.
+        # Less is asked of a fast pulse, which has little time to fall in, and of the lone, nearly even
+        # spike that wide vessels give. Some is always asked, because a blinking lamp gives spikes too.
         asymmetry = skew(slopes.band) / np.interp(lengths, [14, 26], [0.35, 1.35])
-        asymmetry = np.maximum(asymmetry, 2 * (skew(slopes.wave) - 0.45))
+        asymmetry += (skew(slopes.wave) - 0.35).clip(0, 0.15)
         asymmetry[self._signs.delay(signs) == -signs] = -1  # Only a symmetric signal flips its polarity.
         net, travel = signs * total(slopes.smooth), total(np.abs(slopes.smooth))
         return asymmetry, (travel - net) / (travel + np.abs(net) + _TINY), lengths.astype(float)
@@ -128,7 +129,8 @@ class PulseJudge:
         """For each measure, the value that two thirds of the last few pulses reach."""
         known = self._evidence.extend(np.column_stack([sizes, *measures]))
         windows = known.T[:, np.arange(len(sizes))[:, None] + np.arange(CONTEXT)]
-        windows = np.sort(np.where(windows[0] < FAINT_SHARE * sizes[:, None], np.nan, windows[1:]))
+        is_void = (windows[0] < FAINT_SHARE * sizes[:, None]) | np.isnan(windows[1])
+        windows = np.sort(np.where(is_void, np.nan, windows[1:]))
         counts = np.isfinite(windows).sum(axis=2, keepdims=True)
         usual: Floats = np.take_along_axis(windows, (counts - 1) // 3, axis=2)[:, :, 0]
         usual[:2] -= _CHANCE / counts[0, :, 0].clip(1) ** 2
