@@ -1,6 +1,7 @@
 """What the lab's scikit-learn classifiers and transformers have in common."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pulsegate.common.arrays import Floats, Ints
 from pulsegate.models.lab.export import GraphBuilder, to_onnx
+from pulsegate.models.tables.cells import listed
 
 
 class Step(BaseEstimator):  # type: ignore[misc]
@@ -19,6 +21,10 @@ class Step(BaseEstimator):  # type: ignore[misc]
     @abstractmethod
     def write_onnx(self, graph: GraphBuilder, rows: str) -> str:
         """Add this fitted step after the tensor named `rows`, and give the name of its output."""
+
+    def notes(self, feature_names: Sequence[str]) -> list[str]:
+        """What this fitted step did that a reader would want to know. The names are the table's features."""
+        return []
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -40,6 +46,7 @@ class Step(BaseEstimator):  # type: ignore[misc]
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("the labels hold only one class, and at least two are needed")
+        self.class_share_: Floats = np.bincount(codes) / len(codes)
         return features, codes
 
 
@@ -59,6 +66,9 @@ class Selector(Transformer):
 
     def get_support(self) -> NDArray[np.bool_]:
         return self.support_
+
+    def notes(self, feature_names: Sequence[str]) -> list[str]:
+        return [f"Selection {describe_support(self.support_, feature_names)}"]
 
     def write_onnx(self, graph: GraphBuilder, rows: str) -> str:
         return graph("Gather", rows, np.flatnonzero(self.support_), axis=1)
@@ -98,3 +108,23 @@ def relative_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
         raise ValueError("sample_weight needs one weight for each row: none negative, and not all zero")
     relative: Floats = weights / weights.mean()
     return relative
+
+
+def sample_rows(rows: int, most: int | None, seed: int | None) -> Ints:
+    """The positions of all rows, or of `most` of them at random, in order."""
+    if most is None or rows <= most:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
+
+
+def describe_support(support: NDArray[np.bool_], feature_names: Sequence[str]) -> str:
+    dropped = [name for name, kept in zip(feature_names, support, strict=True) if not kept]
+    return f"kept {support.sum()} of {len(support)} features" + (
+        f", and dropped {listed(dropped)}." if dropped else "."
+    )
+
+
+def normalised(scores: Floats) -> Floats:
+    """Each row divided by its sum."""
+    shares: Floats = scores / scores.sum(axis=1, keepdims=True)
+    return shares

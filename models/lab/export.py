@@ -39,6 +39,10 @@ class GraphBuilder:
         """`weights` has a row for each output."""
         return self("Add", self("MatMul", rows, weights.T), bias)
 
+    def normalised(self, scores: str) -> str:
+        """Each row divided by its sum."""
+        return self("Div", scores, self("ReduceSum", scores, [1]))
+
 
 class Exportable(Protocol):
     def write_onnx(self, graph: GraphBuilder, rows: str) -> str:

@@ -1,17 +1,78 @@
-"""Writes a fitted classifier as a bundle that `predict` and the daemon can load."""
+"""Trains a system on a table, and writes it as a bundle that `predict` and the daemon can load."""
 
 import hashlib
+import math
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from pulsegate.models.bundle import Manifest, save_bundle
+from pulsegate.common.errors import InputError
+from pulsegate.models.bundle import MANIFEST_NAME, Manifest, save_bundle
 from pulsegate.models.lab.base import Classifier
+from pulsegate.models.lab.evaluation.audit import audit
+from pulsegate.models.lab.evaluation.folds import stratified_folds
+from pulsegate.models.lab.evaluation.runner import Progress, cross_validate
+from pulsegate.models.lab.systems import System
 from pulsegate.models.tables.dataset import Dataset
 from pulsegate.models.tables.schema import Schema
 from pulsegate.models.tables.scorer import GRAPH_NAME
+
+LARGE_TABLE_ROWS = 5000
+"""From here on, one held-out fifth is enough to estimate the scores."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    manifest: Manifest
+    notes: list[str]
+    warnings: tuple[str, ...]
+
+
+def check_bundle_folder(folder: Path, *, replace: bool) -> None:
+    """Refuse, before any time goes into training, a place where a bundle cannot or should not be written."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.access(path, os.F_OK))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write {folder}: {nearest} is not a folder that you may write in")
+    if (folder / MANIFEST_NAME).exists() and not replace:
+        raise InputError(f"{folder} holds a bundle already. Choose another folder, or add --force")
+
+
+def train(
+    dataset: Dataset,
+    system: System,
+    folder: Path,
+    *,
+    name: str,
+    training_data: Sequence[str],
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Trained:
+    """Audit the table, estimate the scores on held-out rows, then fit to all rows and write the bundle."""
+    audited = audit(dataset)
+    dataset = audited.dataset
+    folds = stratified_folds(audited, 5, 1, seed)[: 1 if len(dataset.labels) >= LARGE_TABLE_ROWS else None]
+    report = progress and (lambda done, total: progress(done, total + 1))
+    (outcome,) = cross_validate([system], dataset, folds, jobs, report)
+    scores = {metric: round(outcome.mean(metric), 4) for metric in ("accuracy", "auc", "log_loss")}
+    with threadpool_limits(1):
+        system.fit(dataset.features, dataset.labels)
+    manifest = write_table_bundle(
+        folder,
+        system,
+        dataset,
+        name=name,
+        training_data=training_data,
+        scores={metric: value for metric, value in scores.items() if not math.isnan(value)},
+    )
+    return Trained(
+        manifest, system.describe(dataset.schema.feature_names, dataset.class_names), audited.warnings
+    )
 
 
 def write_table_bundle(

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 MISSING_WORDS = frozenset({"", "?", "-", "--", ".", "na", "n/a", "n.a.", "#n/a", "nan", "<na>", "null"})
 NO_NUMBER_WORDS = MISSING_WORDS | {"none", "unknown", "missing"}
@@ -61,3 +62,8 @@ def decimal_mark(cells: list[str], separator: str) -> str:
     if votes["."] == votes[","]:
         return "," if separator == ";" and not any("." in cell for cell in cells if is_number(cell)) else "."
     return max(votes, key=votes.__getitem__)
+
+
+def listed(names: Iterable[str], most: int = 20) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -10,12 +10,12 @@ import pandas as pd
 
 from pulsegate.common.arrays import Floats, Ints
 from pulsegate.common.errors import InputError
-from pulsegate.models.tables.cells import category_key, name_key
+from pulsegate.models.tables.cells import category_key, listed, name_key
 from pulsegate.models.tables.inference import heart_columns, infer_column
 from pulsegate.models.tables.layouts import names_an_identifier
 from pulsegate.models.tables.reading import column_values, explained, read_table
 from pulsegate.models.tables.schema import Column, Schema
-from pulsegate.models.tables.target import choose_target, find_column, listed, read_classes
+from pulsegate.models.tables.target import choose_target, find_column, read_classes
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pulsegate.models.bundle import Bundle, BundleError
 from pulsegate.models.tables.schema import Schema
 
 GRAPH_NAME = "model"
-BLOCK_ROWS = 512
+BLOCK_ROWS = 256
 """Rows a call: a kNN graph holds the distance from each of them to every training row."""
 
 

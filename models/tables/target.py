@@ -7,7 +7,7 @@ import pandas as pd
 
 from pulsegate.common.arrays import Ints
 from pulsegate.common.errors import InputError
-from pulsegate.models.tables.cells import category_key, is_number, name_key, tidy
+from pulsegate.models.tables.cells import category_key, is_number, listed, name_key, tidy
 from pulsegate.models.tables.layouts import TARGET_NAMES, has_heart_columns
 
 MOST_CLASSES = 100
@@ -37,11 +37,6 @@ def find_column(wanted: str, names: Iterable[str]) -> str:
     if name_key(wanted) not in by_key:
         raise InputError(f"there is no column '{wanted}'. The columns are: {listed(by_key.values())}")
     return by_key[name_key(wanted)]
-
-
-def listed(names: Iterable[str], most: int = 20) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def choose_target(table: pd.DataFrame) -> str:

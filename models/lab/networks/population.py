@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from pulsegate.common.arrays import Floats, Ints
+from pulsegate.models.lab.base import normalised, sample_rows
 from pulsegate.models.lab.optimisers import Objective
 
 CACHE_FLOATS = 200_000
@@ -41,9 +42,7 @@ class Rows:
         return type(self)(self.features[index], self.labels[index], self.weights[index])
 
     def sample(self, most: int | None, seed: int | None) -> Self:
-        if most is None or len(self) <= most:
-            return self
-        chosen = np.random.default_rng(seed).choice(len(self), most, replace=False)
+        chosen = sample_rows(len(self), most, seed)
         return self.of(self.features[chosen], self.labels[chosen], self.weights[chosen])
 
 
@@ -78,9 +77,7 @@ def probabilities(network: Network, weights: Floats, features: Floats) -> Floats
     candidate = weights.astype(np.float32)[None]
     blocks = np.array_split(features.astype(np.float32), math.ceil(len(features) / 4096))
     logits = np.concatenate([network.logits(candidate, block)[0].T for block in blocks], dtype=np.float64)
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    shares: Floats = odds / odds.sum(axis=1, keepdims=True)
-    return shares
+    return normalised(np.exp(logits - logits.max(axis=1, keepdims=True)))
 
 
 class Layout:

@@ -1,5 +1,6 @@
 """The classifier of EHO-RBM: contrastive divergence, elephant herding and gradient help."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -64,6 +65,10 @@ class RBMClassifier(Classifier):
     def standardise(self, features: Floats) -> Floats:
         """The network's input. Centred columns make the search far better conditioned than 0..1 does."""
         return (features - self.mean_) / self.deviation_
+
+    def notes(self, feature_names: Sequence[str]) -> list[str]:
+        in_use = round(float(self.network_.open_share(self.weights_)) * sum(self.hidden))
+        return [f"{in_use} of {sum(self.hidden)} hidden units are in use."]
 
     def write_onnx(self, graph: GraphBuilder, rows: str) -> str:
         centred = graph("Div", graph("Sub", rows, self.mean_), self.deviation_)

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from pulsegate.models.lab.networks.population import Scorer, mean_loss
 from pulsegate.models.lab.networks.rbm_classifier import HERD, RBMClassifier
 from pulsegate.models.lab.optimisers import Optimiser
-from pulsegate.models.lab.stages.ranking import RankSelector
 from pulsegate.models.lab.stages.scaling import ColumnScaler
+from pulsegate.models.lab.stages.selection import RankSelector
 from pulsegate.models.lab.systems.base import System
 
 
@@ -63,11 +63,10 @@ class EHORBM(System):
         self.random_state = random_state
 
     def stages(self) -> list[tuple[str, Any]]:
-        parameters = self.get_params(deep=False)
         return [
             ("scale", ColumnScaler("minmax")),
-            ("select", RankSelector(parameters.pop("keep"))),
-            ("classify", RBMClassifier(**parameters)),
+            ("select", RankSelector(self.keep)),
+            ("classify", self._with_own_parameters(RBMClassifier())),
         ]
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

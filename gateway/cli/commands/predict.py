@@ -1,0 +1,45 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pulsegate.common.errors import InputError
+from pulsegate.gateway.cli.lab_options import warn
+
+commands = typer.Typer()
+
+
+@commands.command()
+def predict(
+    table: Annotated[
+        Path, typer.Argument(metavar="TABLE", help="A CSV, xlsx, Parquet or UCI file of any length.")
+    ],
+    bundle: Annotated[Path, typer.Option(metavar="DIR", help="A folder that `train` wrote.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="NAME.csv, NAME.jsonl or NAME.parquet.")
+    ] = None,
+    allow_absent: Annotated[
+        bool, typer.Option("--allow-absent", help="Treat absent columns as missing.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace an earlier --out.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON object for each row, not CSV.")] = False,
+) -> None:
+    """Score each row of a table with a bundle."""
+    from pulsegate.models.bundle import load_bundle
+    from pulsegate.models.tables import writing
+    from pulsegate.models.tables.predict import Predictor
+    from pulsegate.models.tables.scorer import TableScorer
+
+    if out and out.is_file():
+        if table.exists() and out.samefile(table):
+            raise InputError(f"{out} is the table itself. Write the results under another name")
+        if not force:
+            raise InputError(f"{out} exists. Choose another name, or add --force")
+    predictor = Predictor(TableScorer(load_bundle(bundle)), allow_absent_columns=allow_absent)
+    results = predictor.score_file(table)
+    if out:
+        writing.write_file(results, out, as_json=as_json)
+    else:
+        (writing.write_json_lines if as_json else writing.write_csv)(results, sys.stdout.buffer)
+    warn(predictor.warnings())

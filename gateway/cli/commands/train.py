@@ -1,0 +1,56 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pulsegate.common.errors import needs_extra
+from pulsegate.gateway.cli import lab_options as options
+
+commands = typer.Typer()
+
+
+@commands.command()
+def train(
+    tables: options.TablesArgument,
+    model: options.ModelOption,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The bundle's folder.")],
+    target: options.TargetOption = None,
+    levels: options.LevelsOption = None,
+    drop: options.DropOption = None,
+    as_published: options.PublishedOption = False,
+    seed: options.SeedOption = 0,
+    jobs: options.JobsOption = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an earlier bundle.")] = False,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Train a published system on a table, and write a bundle for `predict` or the daemon."""
+    from pulsegate.models.tables.dataset import load_dataset
+
+    dataset = load_dataset(tables, target=target, levels=levels, drop=drop or ())
+    with needs_extra("lab"):
+        from pulsegate.models.lab import training
+        from pulsegate.models.lab.systems import make_system
+
+        system = make_system(model, as_published=as_published, seed=seed)
+    training.check_bundle_folder(out, replace=force)
+    with options.progress_bar("Training") as progress:
+        sources = [table.name for table in tables]
+        trained = training.train(
+            dataset, system, out, name=model, training_data=sources, seed=seed, jobs=jobs, progress=progress
+        )
+    options.warn(trained.warnings)
+    manifest = trained.manifest
+    if as_json:
+        facts = {"model": model, "bundle": str(out), "version": manifest.version, "labels": manifest.labels}
+        print(
+            json.dumps(
+                facts | {"scores": manifest.scores, "notes": trained.notes, "warnings": trained.warnings}
+            )
+        )
+    else:
+        scores = ", ".join(
+            f"{metric.replace('_', ' ')} {value:.3f}" for metric, value in manifest.scores.items()
+        )
+        print(*trained.notes, f"On held-out rows: {scores}.", sep="\n")
+        print(f"Wrote {out}: {model} {manifest.version}, which predicts {dataset.schema.target}.")
