@@ -88,6 +88,7 @@ class VirtualPatient:
         for times_s, page in zip(page_times_s(rate_hz), draw(groups, rate_hz), strict=False):
             bursts = np.sin(1.3 * times_s + 2 * np.sin(0.47 * times_s)).clip(0.3)
             muscle_mv = 0.2 * self.levels(times_s, lambda phase: phase.motion_mv) * bursts
+            muscle_mv += self.levels(times_s, lambda phase: phase.muscle_mv)
             mains_hz = self.levels(times_s, lambda phase: phase.mains_hz)
             page += self.levels(times_s, lambda phase: phase.mains_mv) * np.sin(math.tau * mains_hz * times_s)
             page += traits.wander_mv * self._sway(times_s)

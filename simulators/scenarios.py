@@ -29,6 +29,8 @@ class Phase:
     leads_off: bool = False
     motion_mv: float = 0.0
     """Roughly the RMS of motion noise. Movement also shakes the pulse and the distance."""
+    muscle_mv: float = 0.0
+    """The RMS of steady muscle noise, as in shivering."""
     mains_mv: float = 0.0
     mains_hz: float = 50.0
     finger_on: bool = True
@@ -91,7 +93,7 @@ _TURNS = {
     "bradycardia": Phase(rate_bpm=32, ramp_s=3),
     "tachycardia": Phase(rate_bpm=165, ramp_s=4),
     "leads-off": Phase(leads_off=True),
-    "noisy": Phase(motion_mv=1.6),
+    "noisy": Phase(motion_mv=1.6, muscle_mv=0.9),
 }
 _TOUR_S = (
     ("normal", 25),

@@ -24,7 +24,7 @@ class SerialEcg:
     """Delivers ADC counts: their scale depends on a board that we can't see."""
 
     def __init__(self, port: SerialPort, config: SerialEcgConfig, rate_hz: int, now_s: float) -> None:
-        self.due_s = self._heard_s = now_s
+        self.due_s = self._heard_s = self._steady_s = now_s
         self._port, self._config = port, config
         self._codes = 1 << config.adc_bits
         codes_per_v = self._codes / config.adc_reference_v
@@ -40,12 +40,18 @@ class SerialEcg:
         *lines, unfinished = (self._unfinished + self._port.read()).split(b"\n")
         self._unfinished = unfinished[-_LONGEST_LINE:]
         samples = [self._parse(text) for line in lines if (text := line.strip())]
-        if 2 * sum(sample is _GARBLED for sample in samples) < len(samples):
-            self._heard_s = now_s
-        elif now_s - self._heard_s > _SILENCE_S:
-            raise SensorError(self._explain_silence())
         reports: list[Report] = []
         self._retimer.add(reports, now_s, samples)
+        if 2 * sum(sample is _GARBLED for sample in samples) < len(samples):
+            self._heard_s = now_s
+            if self._retimer.measured_hz:
+                self._steady_s = now_s
+        if now_s - self._heard_s > _SILENCE_S:
+            raise SensorError(self._explain_silence())
+        if self._heard_s - self._steady_s > _SILENCE_S:
+            raise SensorError(
+                f"{self._config.port} sends in bursts. Print each sample as soon as it is taken."
+            )
         if (rate_hz := self._retimer.measured_hz) and rate_hz < _SLOWEST_HZ:
             raise SensorError(
                 f"{self._config.port} sends {rate_hz:.0f} samples a second, and an ECG needs {_SLOWEST_HZ}. "

@@ -78,6 +78,7 @@ def test_leads_off_a_rail_and_a_garbled_line_are_each_flagged():
         (printing(bits=12, reference_v=3.3), 115200, "adc_bits = 12"),
         (printing(rate_hz=50), 115200, "50 samples a second"),
         (((time_s, b"ECG: " + line) for time_s, line in printing()), 115200, "ECG: "),
+        (((math.ceil(time_s * 2) / 2, line) for time_s, line in printing()), 115200, "bursts"),
         (iter(()), 115200, "silent"),
     ],
 )
