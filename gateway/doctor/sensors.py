@@ -33,6 +33,7 @@ from pulsegate.sensors.wiring import devices
 
 _MISSED_WARN, _MISSED_FAIL = 0.001, 0.05
 _FAULTY = 0.25
+_FLAT_MV = 0.2
 _FIXES = {
     "leads_off": "Press all three electrodes on, and check the LO+ and LO- wires (leads_off_pins).",
     "saturated": "Check the OUTPUT wire and channel, the ADC's power and VREF, and the third electrode.",
@@ -144,7 +145,7 @@ def _check_ecg(trial: _Trial) -> Check:
     flagged = {"leads_off": Fault.LEADS_OFF, "saturated": Fault.SATURATED}
     reasons = [reason for reason, fault in flagged.items() if trial.fault_share("ecg", fault) > _FAULTY]
     for reason in [*reasons, *trial.reasons]:
-        if reason in _FIXES:
+        if reason in _FIXES and not (reason == "noise" and _is_flat(trial.waveforms("ecg"))):
             return Check("ecg", "fail", f"{describe(reason)}. {_FIXES[reason]}")
     if not (rate_bpm := trial.vitals.heart_rate_bpm):
         fix = (
@@ -152,6 +153,14 @@ def _check_ecg(trial: _Trial) -> Check:
         )
         return Check("ecg", "fail", f"No heartbeat shows. {fix}")
     return Check("ecg", "ok", f"A usable ECG, at {rate_bpm:.0f} beats a minute.")
+
+
+def _is_flat(waveforms: list[Waveform]) -> bool:
+    """A line with nothing on it but a little noise needs other advice than a noisy ECG."""
+    mv_per_unit = waveforms[0].mv_per_unit if waveforms else None
+    return mv_per_unit is not None and bool(
+        np.ptp(np.concatenate([waveform.samples for waveform in waveforms])) * mv_per_unit < _FLAT_MV
+    )
 
 
 def _check_pulse(trial: _Trial) -> Check:

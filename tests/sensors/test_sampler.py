@@ -53,7 +53,7 @@ def test_it_samples_in_a_light_process_that_ends_with_the_source():
         if sys.platform == "linux":
             assert "numpy" not in Path(f"/proc/{source.pid}/maps").read_text()
         threading.Thread(target=source.close).start()
-        assert not health(list(chunks), "sampler")
+        assert not any(map(state("sampler", "failed"), list(chunks)))
     with pytest.raises(ProcessLookupError):
         os.kill(source.pid, 0)
 
