@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
@@ -23,7 +22,7 @@ VERSION = version("pulsegate")
 
 
 class Daemon:
-    """`stop`, `call_soon` and `status` are for any thread; the rest belongs to the one that calls `run`."""
+    """`stop` and `status` are for any thread; the rest belongs to the one that calls `run`."""
 
     def __init__(self, monitor: Monitor, journal: Journal, timeline: Timeline, parts: Sequence[Part]) -> None:
         self.monitor = monitor
@@ -35,7 +34,6 @@ class Daemon:
         self._journal = journal
         self._timeline = timeline
         self._parts = parts
-        self._calls: deque[Callable[[], object]] = deque()
         self._health: dict[str, SensorHealth] = {}
         self._failures: dict[str, str] = {}
         self._status = self._own_status()
@@ -50,8 +48,9 @@ class Daemon:
             self._refresh_status()
             self.has_started = True
             for chunk in chunks:
-                self.feed(chunk)
-                self._between_chunks()
+                self._feed(chunk)
+                if time.monotonic() >= self._refresh_at_s:
+                    self._refresh_status()
                 if self.is_stopping:
                     break
             self.publish(self.monitor.finish())
@@ -60,19 +59,6 @@ class Daemon:
 
     def stop(self) -> None:
         self.is_stopping = True
-
-    def call_soon(self, call: Callable[[], object]) -> None:
-        """Have the daemon's thread make this call after the next chunk."""
-        self._calls.append(call)
-
-    def feed(self, chunk: Chunk) -> None:
-        self.signal_s = max(self.signal_s, chunk.end_s if isinstance(chunk, Waveform) else chunk.time_s)
-        if isinstance(chunk, SensorHealth):
-            self._health[chunk.sensor] = chunk
-        self.publish(self.monitor.push(chunk))
-        for part in self._parts:
-            with self._shielded(part):
-                part.on_chunk(chunk)
 
     def publish(self, events: Sequence[Event]) -> None:
         if messages := [(event.body, event.time_s) for event in events if isinstance(event.body, Body)]:
@@ -89,12 +75,14 @@ class Daemon:
         """What the sensors and the parts say. The MQTT link adds the journal's figures."""
         return self._status
 
-    def _between_chunks(self) -> None:
-        while self._calls:
-            with self._shielded(self):
-                self._calls.popleft()()
-        if time.monotonic() >= self._refresh_at_s:
-            self._refresh_status()
+    def _feed(self, chunk: Chunk) -> None:
+        self.signal_s = max(self.signal_s, chunk.end_s if isinstance(chunk, Waveform) else chunk.time_s)
+        if isinstance(chunk, SensorHealth):
+            self._health[chunk.sensor] = chunk
+        self.publish(self.monitor.push(chunk))
+        for part in self._parts:
+            with self._shielded(part):
+                part.on_chunk(chunk)
 
     def _own_status(self) -> Status:
         return Status(
@@ -122,12 +110,12 @@ class Daemon:
             part.close()
 
     @contextmanager
-    def _shielded(self, culprit: object) -> Iterator[None]:
+    def _shielded(self, part: Part) -> Iterator[None]:
         """A failing LED or recorder must never stop an alarm."""
         try:
             yield
         except Exception as error:
-            name = type(culprit).__name__
+            name = type(part).__name__
             if name not in self._failures:
                 log.exception("%s failed; the rest goes on", name)
             self._failures[name] = f"it has failed with {type(error).__name__}; the log has the details"

@@ -48,7 +48,7 @@ class StoreFolder:
             raise InputError(
                 f"another pulsegate is using {self.path}. Stop it, or choose another state folder"
             ) from error
-        self.holds_damaged = any(self.path.glob("damaged.sqlite"))
+        self.holds_damaged = (self.path / "damaged.sqlite").exists()
 
     def paths(self) -> list[Path]:
         """Oldest first."""

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 MEMORY_CAP_BYTES = 8 * 2**20
 CARD_RETRY_S = 30.0
+KEEP_RETIRED_S = 86_400.0
+"""For receivers to repair their gaps in the old stream."""
 AGE_CHECK_S = 600.0
 MARKS_PER_COMMIT = 2000
 
@@ -48,7 +50,7 @@ class Draft(NamedTuple):
 
 
 class Journal:
-    """One device's messages from one kind of source. Thread-safe; only opening it can raise."""
+    """One device's messages from one kind of source. Thread-safe; only opening it raises."""
 
     def __init__(
         self,
@@ -74,6 +76,7 @@ class Journal:
         self._failure = ""
         self._card_retry_at_s = clock() + CARD_RETRY_S
         self._age_check_at_s = clock()
+        self._remove_retired_at_s = clock() + KEEP_RETIRED_S
         try:
             self._open_stores()
         except InputError:
@@ -103,7 +106,9 @@ class Journal:
     def problem(self) -> str | None:
         if not self.is_durable:
             return f"{self._failure}; messages are kept in memory until the card can be written"
-        return "a damaged journal file was set aside" if self._folder.holds_damaged else None
+        if self._folder.holds_damaged or any(store.damaged for store in self._stores):
+            return "a damaged journal file was set aside"
+        return None
 
     @property
     def open_alarms(self) -> list[Alarm]:
@@ -118,6 +123,8 @@ class Journal:
             self._alarms |= {alarm.id: alarm for alarm in alarms}
             self._alarms = {key: alarm for key, alarm in self._alarms.items() if alarm.state != "cleared"}
             self._return_to_card()
+            if self._clock() >= self._remove_retired_at_s:
+                self._remove_drained()
             while True:  # It ends at the latest with a store in memory.
                 store = self._stores[-1]
                 entries = [self._number(draft, store, step) for step, draft in enumerate(drafts, 1)]
@@ -135,7 +142,6 @@ class Journal:
             for store in self._stores[::-1]:
                 with self._surviving(store):
                     entries += store.pending(limit, skip_topics)
-            self._remove_drained()
         return sorted(entries, key=lambda entry: entry.topic != Alarm.topic)
 
     def newest_pending(self, topic: str, after_seq: int, limit: int) -> list[Entry]:
@@ -216,6 +222,7 @@ class Journal:
         store = Store(None)
         store.append([], 0.0, self._encoded_alarms())
         self._stores = [*self._stores, store]
+        self._remove_retired_at_s = self._clock() + KEEP_RETIRED_S
         self._card_retry_at_s = self._clock() + (0 if try_card else CARD_RETRY_S)
         self._return_to_card()
 
@@ -228,6 +235,7 @@ class Journal:
             on_card = self._folder.adopt(self._stores[-1])
         except (sqlite3.Error, OSError) as error:
             self._note_failure(self._folder.path, error)
+            self._remove_retired_at_s = self._clock()  # That may free enough for the next try.
             return
         self._stores[-1].close()
         self._stores = [*self._stores[:-1], on_card]

@@ -18,6 +18,9 @@ EXPRESS_SLOTS = 2
 BURST_S = 0.3
 REFUSED_RETRY_S = 5.0
 CONFIRM_WITHIN_S = 10.0
+GIVE_UP_AFTER_S = 60.0
+WINDOW_BYTES = 16_000
+"""On a slow link, an alarm has to wait for all that is already on its way."""
 PACKET_OVERHEAD_BYTES = 128
 
 
@@ -57,6 +60,7 @@ class Sender:
     def restart(self) -> None:
         """After a new connection, everything unconfirmed is due again."""
         self._in_flight = {}
+        self._in_flight_bytes = 0
         self._express: deque[Entry] = deque()
         self._ahead: deque[Entry] = deque()
         self._paused_until_s: dict[str, float] = {}
@@ -64,6 +68,7 @@ class Sender:
 
     def on_confirm(self, message_id: int, refusal: str | None) -> None:
         if entry := self._in_flight.pop(message_id, None):
+            self._in_flight_bytes -= len(entry.payload)
             self._progress_at_s = self._clock()
             if refusal:
                 self._pause(entry.topic, refusal)
@@ -76,6 +81,8 @@ class Sender:
 
     def turn(self) -> float:
         """Send what the window and the pace allow. Returns the seconds until the pace allows more."""
+        if self._in_flight and self._clock() - self._progress_at_s > GIVE_UP_AFTER_S:
+            raise TimeoutError("it confirms nothing")
         if len(self._confirmed) >= READ_AHEAD or not self._in_flight:
             self.settle()
         if self._journal.position != self._seen:
@@ -85,7 +92,7 @@ class Sender:
             self._send(self._express.popleft())
         room = max(window - EXPRESS_SLOTS, 1) - len(self._in_flight)
         for _ in range(min(room, self._refresh_allowance(window))):
-            if not self._ahead and not self._read_ahead():
+            if self._in_flight_bytes >= WINDOW_BYTES or not (self._ahead or self._read_ahead()):
                 return 1.0
             self._allowance -= 1
             self._send(self._ahead.popleft())
@@ -112,9 +119,8 @@ class Sender:
         after_seq = seen_seq if stream == seen_stream else 0
         self.settle()
         found = self._journal.newest_pending(Alarm.topic, after_seq, EXPRESS_ALARMS)
-        if (
-            self._journal.present_risk and self._journal.backlog > READ_AHEAD
-        ):  # A short queue keeps its order.
+        is_short = self._journal.backlog <= min(READ_AHEAD, self._messages_per_s or READ_AHEAD)
+        if self._journal.present_risk and not is_short:  # A short queue keeps its order.
             found += self._journal.newest_pending(Risk.topic, after_seq, 1)
         taken = {*self._in_flight.values(), *self._express}
         self._express.extend(entry for entry in found if entry not in taken)
@@ -143,6 +149,7 @@ class Sender:
             if not self._in_flight:
                 self._progress_at_s = self._clock()
             self._in_flight[message_id] = entry
+            self._in_flight_bytes += len(entry.payload)
 
     def _pause(self, topic: str, refusal: str) -> None:
         """A refused message stays in the outbox, and its topic rests so that the others get through."""

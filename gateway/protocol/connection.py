@@ -56,7 +56,10 @@ class Listener:
         """The broker took a publication, or said why not."""
 
     def on_turn(self) -> float:
-        """Called after traffic and after `wake`. Returns the most seconds until the next call."""
+        """Called after traffic and after `wake`. Returns the most seconds until the next call.
+
+        Raise OSError to give this connection up for a new one.
+        """
         return 1.0
 
 
@@ -174,6 +177,7 @@ class Connection:
             reconnect_on_failure=False,
             manual_ack=self._manual_ack,
         )
+        client.max_inflight_messages = self.max_in_flight  # paho cannot change it on a live connection.
         if username := self._config.username or self.address.username:
             client.username_pw_set(username, self._password)  # type: ignore[arg-type]  # Bytes work too.
         if self._tls:

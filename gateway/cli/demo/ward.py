@@ -22,8 +22,8 @@ from pulsegate.gateway.config import Config
 from pulsegate.gateway.control.config import ControlConfig
 from pulsegate.gateway.mqtt.config import MqttConfig
 from pulsegate.gateway.mqtt.courier import wait_for_delivery
-from pulsegate.gateway.protocol.signing import public_key_text
 from pulsegate.gateway.protocol.topics import topic_for
+from pulsegate.gateway.risk.profile import Profile
 from pulsegate.gateway.service import Gateway, open_gateway
 from pulsegate.gateway.signals import STOP_SIGNALS, handling
 from pulsegate.gateway.timeline import LiveTimeline
@@ -33,6 +33,15 @@ from pulsegate.simulators.rig import open_simulated
 
 DEVICE = "demo-1"
 NEIGHBOURS = {"demo-2": "normal", "demo-3": "af", "demo-4": "leads-off"}
+PROFILE = Profile(
+    age_years=61,
+    sex="male",
+    height_cm=178,
+    weight_kg=84,
+    smoker=False,
+    diabetes=False,
+    treated_hypertension=False,
+)
 PATIENCE_S = 15.0
 
 
@@ -67,7 +76,9 @@ def run_demo(options: Options) -> None:
 
         gateways = []
         for device, source in sources.items():
-            config = Config(device=device, state_dir=state_dir, mqtt=mqtt, control=ControlConfig(hub_key))
+            config = Config(
+                device=device, state_dir=state_dir, mqtt=mqtt, profile=PROFILE, control=ControlConfig(hub_key)
+            )
             parts = [View(console)] if device == DEVICE else []
             timeline = LiveTimeline(options.speed)
             opened = open_gateway(config, source.signals, "simulated", timeline, parts)
@@ -109,7 +120,7 @@ def _start_hub(stack: ExitStack, mqtt: MqttConfig, console: Console, opens_brows
     has_desktop = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys()
     if opens_browser and has_desktop:
         threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
-    return public_key_text(hub.home.key)
+    return hub.home.public_key
 
 
 def _run_together(gateways: list[Gateway], sources: list[Source]) -> None:

@@ -1,10 +1,8 @@
 import json
-import logging
-import resource
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +10,7 @@ import pytest
 from pulsegate.common.errors import InputError
 from pulsegate.gateway.journal import Journal, JournalConfig, find_journals
 from pulsegate.gateway.journal.store import PAGE_BYTES
+from tests.support.card import card_without_space
 from tests.support.drafts import alarm, drafts, risk, routine, strip, vitals
 
 DAY_S = 86_400
@@ -46,19 +45,6 @@ def overwrite(path, offset, content):
         file.write(content)
 
 
-@contextmanager
-def card_without_space():
-    """The kernel refuses every write to a file."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    logging.disable()  # pytest keeps standard error in a file.
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
-        logging.disable(logging.NOTSET)
-
-
 def test_seq_runs_across_topics_and_restarts_even_when_all_is_delivered(open_journal):
     with open_journal() as journal:
         journal.append(drafts(risk(), vitals(), alarm(), strip()))
@@ -81,6 +67,7 @@ def test_a_killed_process_loses_nothing_that_was_appended(tmp_path, open_journal
     script = f"""
 import os, pathlib
 from pulsegate.gateway.journal import Journal
+from tests.support.card import card_without_space
 from tests.support.drafts import routine
 journal = Journal(pathlib.Path({str(tmp_path)!r}), "bed-1", "live")
 for _ in range(5):

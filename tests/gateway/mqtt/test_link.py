@@ -11,6 +11,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 from pulsegate.gateway.journal import Journal, JournalConfig
 from pulsegate.gateway.mqtt.config import MqttConfig
 from pulsegate.gateway.mqtt.link import MqttLink
+from tests.support.card import card_without_space
 from tests.support.drafts import alarm, drafts, risk, routine, strip, vitals
 from tests.support.mosquitto import Mosquitto, Subscriber, wait_until
 from tests.support.relay import Relay
@@ -158,8 +159,8 @@ def test_a_denied_topic_is_not_delivered_and_does_not_hold_up_the_others(tmp_pat
         return journal.backlog == 0
 
     wait_until(is_delivered)
-    wait_until(lambda: len(heard.on("vitals")) == 500)
-    assert link.is_up()
+    wait_until(lambda: len({message["seq"] for message in heard.on("vitals")}) == 500)
+    assert wait_until(link.is_up)
 
 
 def test_a_message_over_the_brokers_limit_stays_and_the_rest_goes(tmp_path, journal, connect, stack):
@@ -183,6 +184,31 @@ def test_what_a_dead_link_swallowed_is_sent_again(broker, heard, journal, connec
     relay.state = "open"
     wait_until(lambda: journal.backlog == 0 and len(seqs(heard)) == 2)
     assert (seqs(heard), retained_risk(broker), link.has_delivered_alarms()) == ([1, 2], [2], True)
+
+
+def test_a_broker_that_never_confirms_is_left_for_a_new_connection(broker, journal, connect, stack):
+    relay, clock = stack.enter_context(Relay(broker.port)), Clock()
+    link = connect(relay.url, clock)
+    wait_until(link.is_up)
+    relay.state = "swallowing"
+    journal.append(drafts(*[strip()] * 10))
+    wait_until(lambda: relay.swallowed_bytes > 16_000)
+    clock.now_s += 61
+    assert wait_until(lambda: link.connection.problem) == "it confirms nothing"
+    assert relay.swallowed_bytes < 25_000  # More would hold up an alarm on a slow link.
+
+
+def test_on_a_full_card_alarms_and_resends_still_go_out(broker, heard, journal, connect):
+    journal.append(routine(10))
+    connect(broker.url)
+    old_stream = heard.wait_for("vitals", seq=10)["stream"]
+    with card_without_space():
+        journal.append(drafts(alarm()))
+        sent = heard.wait_for("alarm")
+        heard.received.clear()
+        ask_again(heard, old_stream, 2, 2)
+        heard.wait_for("vitals", seq=2, stream=old_stream)
+    assert (sent["seq"], sent["stream"] != old_stream) == (1, True)
 
 
 def test_both_directions_resume_after_exceptions_and_a_broker_restart(broker, heard, journal, connect):
