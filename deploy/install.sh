@@ -26,7 +26,7 @@ source_dir=$(cd "$(dirname "$0")/.." && pwd)
 root=${PULSEGATE_ROOT:-} # A scratch folder to install into, for tests.
 opt=$root/opt/pulsegate
 units=$root/etc/systemd/system
-broker_dir=$root/etc/mosquitto/pulsegate
+broker_dir=$root/etc/mosquitto
 declare -A service_of=([gateway]=pulsegate [hub]=pulsegate-hub [bridge]=pulsegate-bridge)
 role=gateway config_from='' host='' uninstall=false
 
@@ -60,7 +60,7 @@ check_before_changing_anything() {
     [[ -z $config_from || -f $config_from/$role.toml ]] || refuse "$config_from holds no $role.toml"
     [[ -z $host || $role == hub ]] || refuse "--host is for the hub. A device learns it from --config-from"
     [[ -z $host || $host =~ ^[A-Za-z0-9][A-Za-z0-9.-]*$ ]] || refuse "--host takes a DNS name or an IPv4 address, with no port"
-    [[ $role != hub || $host || -e $broker_dir/server.crt ]] || refuse "the hub needs --host NAME, the name that devices will dial"
+    [[ $role != hub || $host || -e $config_dir/ca.crt ]] || refuse "the hub needs --host NAME, the name that devices will dial"
     [[ $role != bridge || $config_from || -e $config_file ]] || refuse "the bridge needs --config-from FOLDER"
 }
 
@@ -123,6 +123,13 @@ create_user_and_folders() {
 
 id_of() { awk -F: -v name="$1" '$1 == name { print $3 }' "$root/etc/$2"; }
 
+# So that `doctor` and `pressure`, which run outside systemd, find the service. The key goes before any
+# table, and after a byte order mark.
+name_state_folder() {
+    grep -q 'state_dir *=' "$config_file" ||
+        LC_ALL=C sed -i -E '1s|^(\xEF\xBB\xBF)?|&state_dir = "/var/lib/pulsegate"\n|' "$config_file"
+}
+
 configure_device() {
     local fingerprint
     if [[ $config_from ]]; then
@@ -131,9 +138,11 @@ configure_device() {
         if [[ $fingerprint != "$(cat "$config_dir/.installed-from" 2>/dev/null)" ]]; then
             install -m 640 --backup=numbered "$config_from"/* "$config_dir"
             echo "$fingerprint" >"$config_dir/.installed-from"
+            if [[ $role == gateway ]]; then name_state_folder; fi
         fi
     elif [[ ! -e $config_file ]]; then
         sed "s/@DEVICE@/$(hostname --short)/" "$release/deploy/config/gateway.toml" | install -m 640 /dev/stdin "$config_file"
+        name_state_folder
     fi
     # systemd reads it as root and hands it over as a credential, so it must exist even when unused.
     touch "$config_dir/password"
@@ -143,10 +152,10 @@ configure_device() {
 configure_hub() {
     local mosquitto
     mosquitto=$(id_of mosquitto passwd)
-    install -d -m 700 -o "$mosquitto" "$broker_dir"
+    install -d -m 700 -o "$mosquitto" "$broker_dir/pulsegate"
     if [[ $host ]]; then
         "$release/deploy/mosquitto/make-certificates.sh" "$host" "$config_dir/certificates"
-        install -m 600 -o "$mosquitto" "$config_dir"/certificates/server.{crt,key} "$broker_dir"
+        install -D -m 600 -o "$mosquitto" -t "$broker_dir/certs" "$config_dir"/certificates/pulsegate.{crt,key}
         install -m 644 "$config_dir/certificates/ca.crt" "$config_dir"
     fi
     if [[ ! -e $config_file ]]; then
@@ -154,8 +163,8 @@ configure_hub() {
     fi
     install -D -m 755 "$release/deploy/pulsegate-hub" "$root/usr/local/bin/pulsegate-hub"
     "$root/usr/local/bin/pulsegate-hub" init
-    if [[ ! -e $root/etc/mosquitto/conf.d/pulsegate.conf ]]; then
-        install -D -m 644 "$release/deploy/mosquitto/pulsegate.conf" "$root/etc/mosquitto/conf.d/pulsegate.conf"
+    if [[ ! -e $broker_dir/conf.d/pulsegate.conf ]]; then
+        install -D -m 644 "$release/deploy/mosquitto/pulsegate.conf" "$broker_dir/conf.d/pulsegate.conf"
     fi
     install -m 644 "$release"/deploy/systemd/pulsegate-broker-access.{path,service} "$units"
     systemctl daemon-reload
@@ -221,7 +230,7 @@ uninstall_service() {
     if [[ $role == gateway ]]; then
         rm -f "$root/etc/systemd/system.conf.d/pulsegate.conf"
     elif [[ $role == hub ]]; then
-        rm -f "$root/usr/local/bin/pulsegate-hub" "$root/etc/mosquitto/conf.d/pulsegate.conf"
+        rm -f "$root/usr/local/bin/pulsegate-hub" "$broker_dir/conf.d/pulsegate.conf"
         systemctl try-restart mosquitto.service
     fi
     [[ $(installed_services) ]] || rm -rf "$opt" "$root/usr/local/bin/pulsegate"

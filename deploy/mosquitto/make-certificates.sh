@@ -25,6 +25,6 @@ certificate() {
 
 [[ -e ca.crt ]] || certificate ca -subj "/CN=pulsegate pilot authority" \
     -addext basicConstraints=critical,CA:true -addext keyUsage=critical,keyCertSign
-certificate server -subj "/CN=pulsegate broker" -CA ca.crt -CAkey ca.key \
+certificate pulsegate -subj "/CN=pulsegate broker" -CA ca.crt -CAkey ca.key \
     -addext "subjectAltName=$name_kind:$host" -addext extendedKeyUsage=serverAuth \
     -addext authorityKeyIdentifier=keyid

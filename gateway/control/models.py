@@ -76,9 +76,10 @@ class ModelKeeper:
                 selection[command.name] = self._store(command.files)
             if selection == self._record.current:
                 return
-            with self._assembled(selection) as folder:
-                try_models(folder, self.cancelled)
-                models = load_models(folder)
+            if isinstance(command, UpdateModel):
+                with self._assembled(selection) as folder:
+                    try_models(folder, self.cancelled)
+            models = self._load(selection)
             record = _Record(current=selection, previous=self._record.current, unproven_runs=1)
             write_state(self._folder / RECORD_NAME, record)
             self._record, self.in_force, self.problem = record, models, None

@@ -45,7 +45,7 @@ def check_runtime() -> None:
 
 def try_models(folder: Path, cancelled: threading.Event) -> None:
     """Raise BundleError unless the bundles load within limits, follow a plain ECG and notice its end."""
-    _run_child("the bundle failed its trial", ["-m", __name__, str(folder)], cancelled)
+    _run_child("the bundle failed its trial", ["-m", __name__, str(folder), str(MAX_CPU_S)], cancelled)
 
 
 def _run_child(failure: str, arguments: list[str], cancelled: threading.Event) -> None:
@@ -70,12 +70,12 @@ def _run_child(failure: str, arguments: list[str], cancelled: threading.Event) -
         raise BundleError(f"{failure}: {complaint.rpartition(os.linesep)[2]}")
 
 
-def _confine() -> None:
+def _confine(cpu_s: int) -> None:
     import onnxruntime  # noqa: F401  Loaded first, so that the limits measure the bundles alone.
 
     os.nice(10)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    cpu_limit_s = round(time.process_time()) + MAX_CPU_S
+    cpu_limit_s = round(time.process_time()) + cpu_s
     resource.setrlimit(resource.RLIMIT_CPU, (cpu_limit_s, cpu_limit_s + 1))
     if sys.platform == "linux":
         data_bytes = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
@@ -116,9 +116,9 @@ def _check_monitoring(models: Models) -> None:
         raise BundleError(f"on a test ECG that ends in asystole, its high alarms are {raised}")
 
 
-def _main(folder: Path) -> None:
+def _main(folder: Path, cpu_s: int) -> None:
     try:
-        _confine()
+        _confine(cpu_s)
         _check_unpacked_size(folder)
         _check_monitoring(load_models(folder))
     except Exception as error:  # Whatever a bundle provokes, the hub gets it as one line.
@@ -126,4 +126,4 @@ def _main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    _main(Path(sys.argv[1]))
+    _main(Path(sys.argv[1]), int(sys.argv[2]))

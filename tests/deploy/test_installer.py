@@ -90,7 +90,11 @@ def machine():
 
 @pytest.fixture
 def enrolment(tmp_path):
-    for name, text in {"gateway.toml": 'device = "home-01"\n', "password": "secret", "ca.crt": "ca"}.items():
+    for name, text in {
+        "gateway.toml": '\ufeffdevice = "home-01"\n',
+        "password": "secret",
+        "ca.crt": "ca",
+    }.items():
         (tmp_path / name).write_text(text)
     return tmp_path
 
@@ -131,7 +135,8 @@ def test_a_second_run_builds_nothing_and_keeps_edits(machine, enrolment):
 def test_enrolling_later_replaces_the_config_and_keeps_a_copy(machine, enrolment):
     machine.install()
     machine.install("--config-from", enrolment)
-    assert load_config(machine.root / "etc/pulsegate/gateway.toml").device == "home-01"
+    config = load_config(machine.root / "etc/pulsegate/gateway.toml")
+    assert (config.device, config.state_dir) == ("home-01", Path("/var/lib/pulsegate"))
     assert "127.0.0.1" in (machine.root / "etc/pulsegate/gateway.toml.~1~").read_text()
 
 
@@ -162,7 +167,7 @@ def test_the_hub_gets_certificates_a_broker_and_a_user_of_its_own(machine):
     machine.install("hub", "--host", "hub.example.org")
     assert "mqtts://hub.example.org:8883" in (machine.root / "etc/pulsegate-hub/hub.toml").read_text()
     assert machine.access("var/lib/pulsegate-hub/init")[0] == "pulsegate-hub"
-    assert machine.access("etc/mosquitto/pulsegate/server.key")[::2] == ("mosquitto", 0o600)
+    assert machine.access("etc/mosquitto/certs/pulsegate.key")[::2] == ("mosquitto", 0o600)
     assert machine.access("etc/pulsegate-hub/certificates/ca.key")[::2] == ("root", 0o600)
     assert "build[hub]" in machine.calls and "raspi-config" not in machine.calls
     authority = (machine.root / "etc/pulsegate-hub/ca.crt").read_text()
