@@ -40,7 +40,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Graph:
-    """One ONNX graph on one thread. It is loaded from bytes, so it cannot refer to other files."""
+    """One ONNX graph on one thread."""
 
     def __init__(self, onnx_bytes: bytes) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read once, at import.
@@ -50,6 +50,8 @@ class Graph:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_cpu_mem_arena = False  # An arena keeps the largest input's memory for good.
         options.log_severity_level = 4
+        # Weights kept outside the graph would be read from any file that it names.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
         self._session = onnxruntime.InferenceSession(onnx_bytes, options, ["CPUExecutionProvider"])
         self.input_names: list[str] = [node.name for node in self._session.get_inputs()]
         self.output_names: list[str] = [node.name for node in self._session.get_outputs()]
@@ -97,6 +99,9 @@ def _load_graph(folder: Path, name: str, sha256: str) -> Graph:
     with np.load(folder / f"{name}.reference.npz") as reference:
         outputs = graph({key: reference[key] for key in graph.input_names})
         for key, output in outputs.items():
-            if not np.allclose(output, reference[key], REFERENCE_TOLERANCE, REFERENCE_TOLERANCE):
+            same_shape = output.shape == reference[key].shape
+            if not (
+                same_shape and np.allclose(output, reference[key], REFERENCE_TOLERANCE, REFERENCE_TOLERANCE)
+            ):
                 raise ValueError(f"{name}.onnx gives the wrong {key} for its reference input")
     return graph

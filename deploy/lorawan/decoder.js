@@ -17,7 +17,7 @@ var REASONS = [
   "pressure_low", "pressure_high", "spo2_low", "window_model", "warming_up", "leads_off",
   "saturated", "mains_hum", "noise", "no_data", "flat_ecg", "no_pulse", "model_failed", "no_signal",
   "movement", "absent", "pulse_disagrees",
-  "no_airtime", "spo2_falling", "early_warning"
+  "no_airtime", "spo2_falling", "early_warning", "irregular_pulse", "no_reading"
 ];
 var LABELS = ["low", "average", "high", "unknown"];
 var SOURCES = ["live", "replay", "simulated"];

@@ -9,7 +9,7 @@ from pulsegate.gateway.protocol.messages import Alarm, AlarmState, Level
 
 CLEAR_AFTER_S = {
     **dict.fromkeys(("asystole", "vt_vf", "bradycardia", "tachycardia", "no_signal"), 8.0),
-    **dict.fromkeys(("af", "frequent_ectopy"), 4.0),
+    **dict.fromkeys(("af", "frequent_ectopy", "irregular_pulse"), 4.0),
     "pause": 20.0,
 }
 """Usable signal without the condition that it takes to clear. Other findings keep their own hold times."""

@@ -12,7 +12,7 @@ from pulsegate.gateway.monitor.feed import Feed
 from pulsegate.gateway.monitor.setup import Models
 from pulsegate.models.ecg import window_model
 from pulsegate.models.ecg.analyzer import EcgAnalyzer, EcgModel, Scan
-from pulsegate.models.ecg.frames import BLOCK_DELAY, Mark, sigmoid
+from pulsegate.models.ecg.frames import BLOCK_DELAY, BeatClass, Mark, sigmoid
 from pulsegate.models.ecg.window import Statistics, WindowStatistics
 from pulsegate.models.signal import conditioning
 from pulsegate.models.signal.resample import BLOCK_S
@@ -27,7 +27,7 @@ NO_MODEL = 255
 """In place of a `Fault`."""
 REPORTED = (
     *("sdnn_ms", "rmssd_ms", "pnn50_percent", "ectopic_percent", "breathing_rate_per_min"),
-    *("quality", "span_s", "af_recent", "vt_vf_recent"),
+    *("quality", "span_s", "read_s", "af_recent", "vt_vf_recent"),
 )
 
 
@@ -49,6 +49,7 @@ class EcgBeat(NamedTuple):
     trusted: bool
     interval_s: float
     height: float
+    v_probability: float
     af_probability: float
 
 
@@ -142,6 +143,7 @@ class EcgChannel(Feed):
             beats.trusted,
             beats.interval_s,
             beats.height,
+            beats.class_probabilities[:, BeatClass.V],
             beats.af_probability,
         )
         self.beats.extend(map(EcgBeat._make, zip(*(column.tolist() for column in columns), strict=True)))

@@ -22,6 +22,7 @@ TIMINGS = {
     "tachycardia": Timing(0, 3),
     "af": Timing(28, 5),
     "frequent_ectopy": Timing(0, 20),
+    "irregular_pulse": Timing(0, 15),
     "pause": Timing(0, 0),
     "unusable": Timing(0, 0),
 }
@@ -38,7 +39,7 @@ class _Run:
 
 class Episodes:
     def __init__(self) -> None:
-        self._runs: dict[str, _Run] = {}
+        self.runs: dict[str, _Run] = {}
         self._ended_s: dict[str, float] = {}
         self.open: dict[str, float] = {}
         """The onset of each episode that has outlasted its hold time."""
@@ -51,30 +52,27 @@ class Episodes:
         `watched_s` is how much usable signal this step adds.
         """
         for kind, (start_s, seen_s) in present.items():
-            if kind not in self._runs:
-                self._runs[kind] = _Run(max(start_s, self._ended_s.get(kind, 0.0)))
-            run = self._runs[kind]
+            if kind not in self.runs:
+                self.runs[kind] = _Run(max(start_s, self._ended_s.get(kind, 0.0)))
+            run = self.runs[kind]
             run.seen_s, run.absent_s = max(run.seen_s, seen_s), 0.0
             if run.raised_s is None and run.seen_s - run.start_s >= TIMINGS[kind].hold_s:
                 run.raised_s, self.open[kind] = now_s, run.start_s
         ended = []
-        for kind in sorted(self._runs.keys() - present.keys()):
-            run = self._runs[kind]
+        for kind in sorted(self.runs.keys() - present.keys()):
+            run = self.runs[kind]
             run.absent_s += watched_s
             if run.absent_s > TIMINGS[kind].bridge_s or time_s - run.seen_s - run.absent_s > UNSEEN_LIMIT_S:
-                del self._runs[kind]
+                del self.runs[kind]
                 if run.raised_s is not None:
                     del self.open[kind]
                     self._ended_s[kind] = run.seen_s
                     ended.append(Episode(kind, run.start_s, run.seen_s, run.raised_s))
         return ended
 
-    def __bool__(self) -> bool:
-        return bool(self._runs)
-
     def finish(self) -> list[Episode]:
         return [
             Episode(kind, run.start_s, run.seen_s if run.absent_s else None, run.raised_s)
-            for kind, run in self._runs.items()
+            for kind, run in self.runs.items()
             if run.raised_s is not None
         ]

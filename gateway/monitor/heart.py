@@ -7,38 +7,32 @@ from pulsegate.gateway.monitor.alarms import Cause
 from pulsegate.gateway.monitor.ecg_channel import STEP_S, EcgBeat, EcgChannel
 from pulsegate.gateway.monitor.episodes import Episodes
 from pulsegate.gateway.monitor.events import Beat, Episode, Event
-from pulsegate.gateway.monitor.pulse_channel import PULSE_LEAD_S, PulseChannel
-from pulsegate.gateway.monitor.rhythm import ASYSTOLE_S, RhythmRules, Span, extreme_rates, rate_bpm
-from pulsegate.gateway.monitor.signal_judge import SignalJudge
+from pulsegate.gateway.monitor.pulse_channel import PulseChannel
+from pulsegate.gateway.monitor.pulse_rules import PulseRules
+from pulsegate.gateway.monitor.rhythm import ASYSTOLE_S, RhythmRules, Span, rate_bpm
+from pulsegate.gateway.monitor.signal_judge import DISTURBANCES, SignalJudge
 from pulsegate.gateway.monitor.tally import Tally
 from pulsegate.gateway.protocol import reasons
 from pulsegate.gateway.risk import Limits
 from pulsegate.models.ecg.analyzer import LOOK_AHEAD_S
 from pulsegate.models.ecg.frames import BeatClass
 
-WARM_UP_S = 5.9
-PULSE_RUN = 4
-"""This many good pulses in a row make the pulse usable; a trembling hand can fake fewer."""
-PULSE_WARM_UP_S = 4.7
-"""The pulse detector decides nothing before it has learnt the polarity."""
+WARM_UP_S, LONGEST_WARM_UP_S = 5.9, 10.0
 DISAGREEMENT = 0.2
+NOT_EPISODES = ("pause", "irregular_pulse")
 _BEATS = [Beat(kind.name) for kind in BeatClass]
 _UNSURE = Beat("Q")
 
 
 class Heart:
     def __init__(self, ecg: EcgChannel | None, pulse: PulseChannel | None, limits: Limits) -> None:
-        self._ecg, self._pulse = ecg, pulse
-        self._judge = SignalJudge()
+        self._ecg, self._pulse = ecg, PulseRules(pulse) if pulse else None
+        self._judge, self._episodes = SignalJudge(), Episodes()
         self.rules = RhythmRules(limits, pulse)
-        self.tally = Tally()
-        self._episodes = Episodes()
-        self._time_s = self._pulse_good_s = self._readable_s = 0.0
-        self._pulse_run = 0
-        self._by_pulse: dict[str, Span] = {}
+        self.tally = Tally(has_ecg=ecg is not None)
+        self._time_s = self._readable_s = 0.0
         self.unknown = "warming_up"
         """Why the level cannot be low; empty if the signal is usable."""
-        self.pulse_usable = False
         self.causes: dict[str, Cause] = {}
 
     def step(self, now_s: float, end_s: float, events: list[Event]) -> None:
@@ -50,40 +44,49 @@ class Heart:
             present, unusable = self._step_ecg(self._ecg, now_s, end_s, events)
         else:
             present, unusable = {}, "" if self.pulse_usable else "no_pulse"
-        self.unknown = (
-            "warming_up" if now_s < WARM_UP_S and not self._judge.fault else self._judge.fault or unusable
-        )
-        if (unusable and self.pulse_usable) or not self._ecg:
-            present |= self._by_pulse
+            unusable = "warming_up" if unusable and not self._readable_s else unusable
+        if unusable == "warming_up" and now_s > LONGEST_WARM_UP_S:
+            unusable = "noise" if self._ecg else "no_pulse"
+        self.unknown = self._judge.fault or ("warming_up" if now_s < WARM_UP_S else unusable)
+        if self._pulse and (unusable or not self._ecg):
+            present |= self._pulse.present
         if not unusable and not self._judge.problem:
             self._readable_s = time_s
-        elif unusable and now_s >= WARM_UP_S:
+        elif unusable not in ("", "warming_up") and now_s >= WARM_UP_S:
             present["unusable"] = (self._readable_s, time_s)
-        if present or self._episodes:
+        if present or self._episodes.runs:
             watched_s = STEP_S if self._readable_s == time_s else 0.0
             for episode in self._episodes.step(present, watched_s, time_s, min(now_s, end_s)):
                 self._report(episode, min(now_s, end_s), events)
-            self.causes = {
-                kind: Cause(2 if kind in reasons.HIGH else 1, onset_s)
-                for kind, onset_s in self._episodes.open.items()
-                if kind != "unusable" and (kind in present or not unusable)
-            }
+            self.causes = self._causes(present if unusable else self._episodes.open)
 
     def finish(self, end_s: float, events: list[Event]) -> None:
         for episode in self._episodes.finish():
             self._report(episode, end_s, events)
 
     @property
+    def pulse_usable(self) -> bool:
+        return self._pulse is not None and self._pulse.usable
+
+    @property
     def is_readable(self) -> bool:
         """Whether the absence of a condition is really seen. A pulse cannot stand in for a lost ECG."""
         return not self.unknown and not self._judge.problem
+
+    def is_suspect(self) -> bool:
+        """Whether something shows that only its hold time keeps from being a finding."""
+        limits, (ecg_bpm, pulse_bpm) = self.rules.limits, self.rates()
+        in_limits = limits.heart_rate_low_bpm <= (ecg_bpm or pulse_bpm or 0) <= limits.heart_rate_high_bpm
+        return not in_limits or "af" in self._episodes.runs
 
     def rates(self) -> tuple[float | None, float | None]:
         """Of the ECG and of the pulse."""
         has_beats = self._ecg and not self.unknown and "asystole" not in self.causes
         return (
             rate_bpm(self.rules.beats, self._time_s) if has_beats else None,
-            rate_bpm(self._pulse.recent, self._time_s) if self._pulse and self.pulse_usable else None,
+            rate_bpm(self._pulse.channel.recent, self._time_s)
+            if self._pulse and self._pulse.usable
+            else None,
         )
 
     def pulse_disagrees(self) -> bool:
@@ -93,11 +96,22 @@ class Heart:
     def pulse_vitals(self) -> dict[str, Any]:
         if not self._pulse:
             return {}
-        fields: dict[str, Any] = {"pulse_quality": self._pulse.quality(self._time_s - 10)}
-        if self._ecg and self.pulse_usable and not self.unknown:
+        channel = self._pulse.channel
+        fields: dict[str, Any] = {"pulse_quality": channel.quality(self._time_s - 10)}
+        if self._ecg and self._pulse.usable and not self.unknown:
             beats_s = [beat.time_s for beat in self.rules.beats if beat.time_s > self._time_s - 30]
-            fields["pulse_arrival_ms"], fields["ecg_pulse_correlation"] = self._pulse.against_ecg(beats_s)
+            fields["pulse_arrival_ms"], fields["ecg_pulse_correlation"] = channel.against_ecg(beats_s)
         return fields
+
+    def _causes(self, seen: dict[str, Any]) -> dict[str, Cause]:
+        """One event makes one alarm: VT hides its own rate, and any high rhythm hides the average ones."""
+        onsets_s = {
+            kind: at_s for kind, at_s in self._episodes.open.items() if kind in seen and kind != "unusable"
+        }
+        if "vt_vf" in onsets_s:
+            onsets_s.pop("tachycardia", None)
+        high = {kind: Cause(2, onset_s) for kind, onset_s in onsets_s.items() if kind in reasons.HIGH}
+        return high or {kind: Cause(1, onset_s) for kind, onset_s in onsets_s.items()}
 
     def _step_ecg(
         self, ecg: EcgChannel, now_s: float, end_s: float, events: list[Event]
@@ -106,38 +120,30 @@ class Heart:
         beats: list[EcgBeat] = []
         while ecg.beats and ecg.beats[0].time_s < now_s - LOOK_AHEAD_S + 1e-6:
             beat = ecg.beats.popleft()
-            if beat.time_s <= end_s and not judge.is_tiny(beat):
-                beats.append(beat)
-        judge.step(step, time_s, beats, ecg.mv_per_unit, ended=now_s > end_s + 1e-6)
-        for beat in beats:
-            is_sure = beat.trusted and not judge.problem
-            events.append(Event(beat.time_s, _BEATS[beat.beat_class] if is_sure else _UNSURE))
-            if not judge.unusable and beat.interval_s < ASYSTOLE_S:
-                self.tally.add_interval(beat.interval_s, from_ecg=True)
-        has_fault = judge.problem not in ("", "noise", "mains_hum")
-        present = self.rules.step(time_s, beats, judge.silence_s, 0.0 if has_fault else step.vt_vf)
+            if beat.time_s <= end_s:
+                counts = judge.counts(beat)
+                events.append(
+                    Event(beat.time_s, _BEATS[beat.beat_class] if beat.trusted and counts else _UNSURE)
+                )
+                if counts:
+                    beats.append(beat)
+                    if not judge.unusable and beat.interval_s < ASYSTOLE_S:
+                        self.tally.add_ecg_interval(beat.interval_s)
+        judge.step(step, time_s, beats, ecg.mv_per_unit, now_s > end_s + 1e-6)
+        vt_vf = 0.0 if judge.problem and judge.problem not in DISTURBANCES else step.vt_vf
+        present = self.rules.step(time_s, beats, judge, vt_vf)
         if judge.unusable:
-            present = {kind: span for kind, span in present.items() if kind == "vt_vf" and step.vt_vf >= 0.5}
-        unusable = "flat_ecg" if self.rules.has_pulse_only else judge.unusable
-        return present, "noise" if unusable == "warming_up" and time_s > 8 else unusable
+            present = {kind: span for kind, span in present.items() if kind == "vt_vf" and vt_vf >= 0.5}
+        return present, "flat_ecg" if self.rules.has_pulse_only else judge.unusable
 
-    def _step_pulse(self, channel: PulseChannel, now_s: float, events: list[Event]) -> None:
-        if now_s < channel.origin_s + PULSE_WARM_UP_S:
-            return
-        for pulse in channel.advance(now_s - LOOK_AHEAD_S + PULSE_LEAD_S):
-            self._pulse_run = self._pulse_run + 1 if pulse.trusted else 0
-            if self._pulse_run >= PULSE_RUN:
-                self._pulse_good_s = pulse.time_s
-                self._by_pulse = extreme_rates(channel.recent, self.rules.limits)
-                if pulse.interval_s < ASYSTOLE_S:
-                    self.tally.add_interval(pulse.interval_s, from_ecg=False)
+    def _step_pulse(self, rules: PulseRules, now_s: float, events: list[Event]) -> None:
+        for pulse in rules.step(now_s - LOOK_AHEAD_S, self.rules.limits):
+            if pulse.steady and pulse.interval_s < ASYSTOLE_S:
+                self.tally.add_pulse_interval(pulse.interval_s, is_jump=rules.jumps[-1])
             if not self._ecg:
                 events.append(Event(pulse.time_s, _UNSURE))  # A pulse does not show where its beat arose.
-        self.pulse_usable = self._pulse_good_s > 0 and self._time_s - self._pulse_good_s < ASYSTOLE_S
-        if not self.pulse_usable:
-            self._by_pulse = {}
 
     def _report(self, episode: Episode, now_s: float, events: list[Event]) -> None:
-        if episode.kind != "pause":
-            self.tally.add_episode(episode, self._time_s)
+        self.tally.add_episode(episode, self._time_s)
+        if episode.kind not in NOT_EPISODES:
             events.append(Event(now_s, episode))

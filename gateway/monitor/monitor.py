@@ -47,8 +47,21 @@ from pulsegate.sensors.chunks import (
 )
 
 NO_SIGNAL_AFTER_S = 300.0
+LONGEST_DOUBT_S = 45.0
+"""After an unknown, low waits this long at most for the hold times to decide on something suspect."""
+REFUSAL_SHOWN_S = 60.0
 HEART_KINDS = frozenset(
-    {"asystole", "vt_vf", "bradycardia", "tachycardia", "af", "frequent_ectopy", "pause", "window_model"}
+    {
+        "asystole",
+        "vt_vf",
+        "bradycardia",
+        "tachycardia",
+        "af",
+        "frequent_ectopy",
+        "pause",
+        "irregular_pulse",
+        "window_model",
+    }
 )
 
 
@@ -81,13 +94,13 @@ class Monitor:
         self._alarms = Alarms(alarm_prefix, open_alarms)
         self._vote, self._exercise = WindowVote(), ExerciseResult()
         self._window: Window | None = None
-        self._cuff_refusal: str | None = None
+        self._refusal: tuple[float, CuffRefusal] | None = None
         self._steps_done, self._now_s, self._ticked_s, self._usable_s = 0, 0.0, 0.0, 0.0
         self._end_s = math.inf
+        self._unknown_s: float | None = None
         self._said: tuple[Level | None, list[str]] | None = None
         self._start_rules()
-        for kind in self._alarms.open:
-            self._readings.restore(kind)
+        self._restore(self._readings)
 
     def push(self, chunk: Chunk) -> list[Event]:
         events: list[Event] = []
@@ -153,7 +166,7 @@ class Monitor:
             tally.heart_rate_bpm(self._now_s),
             tally.rhythm(self._now_s),
             self._readings.pressure,
-            self._cuff_refusal,
+            self._refusal[1].message if self._refusal else None,
         )
 
     def _start_rules(self) -> None:
@@ -163,8 +176,13 @@ class Monitor:
         known = {rule.condition for rule in self._settings.rules.rules}
         alarms = [alarm for alarm in self._alarms.open.values() if alarm.kind in known and alarm.level]
         self._by_rules = [Finding(alarm.kind, 2 if alarm.level == 2 else 1) for alarm in alarms]
-        for alarm in alarms:
-            self._agent.restore(alarm.kind)
+        self._restore(self._agent)
+
+    def _restore(self, keeper: Readings | TemporalAgent) -> None:
+        for alarm in self._alarms.open.values():
+            keeper.restore(alarm.kind)
+            if alarm.acknowledged:
+                keeper.dismiss(alarm.kind)
 
     def _advance(self, events: list[Event]) -> None:
         if self._said is None:
@@ -199,9 +217,9 @@ class Monitor:
         while self._cuff and self._cuff.results and self._cuff.results[0][0] <= time_s:
             at_s, result = self._cuff.results.popleft()
             if isinstance(result, CuffRefusal):
-                self._cuff_refusal = result.message
+                self._refusal = (at_s, result)
             else:
-                self._cuff_refusal = None
+                self._refusal = None
                 values = (result.systolic_mmhg, result.diastolic_mmhg, result.mean_mmhg, result.pulse_bpm)
                 self._readings.add(Pressure(at_s, *values, origin="oscillometry"))
 
@@ -249,7 +267,7 @@ class Monitor:
         return (
             ""
             if pressure and self._now_s - pressure.time_s < self._settings.limits.pressure_expiry_s
-            else "no_data"
+            else "no_reading"
         )
 
     def _say_risk(self, events: list[Event], anyway: bool) -> None:
@@ -268,6 +286,14 @@ class Monitor:
             level = (alarms[0].level if alarms else None) or level
         if self._vote.level == 1 and not unknown and not level:
             level, reasons = 1, ["window_model", *reasons]
+        if unknown:
+            self._unknown_s = self._now_s
+        elif level == 0 and self._unknown_s is not None:
+            has_heart = self._ecg or self._pulse
+            if has_heart and self._now_s - self._unknown_s < LONGEST_DOUBT_S and self._heart.is_suspect():
+                level, unknown = None, "warming_up"
+            else:
+                self._unknown_s = None
         if unknown:
             reasons.insert(len(reasons) - ("no_signal" in reasons), unknown)
         if anyway or (level, reasons) != self._said:
@@ -294,6 +320,8 @@ class Monitor:
         reasons = [self._unknown()] if self._unknown() else ["asystole"] * ("asystole" in heart.causes)
         if self._ecg and self._pulse and not heart.pulse_usable:
             reasons.append("no_pulse")
+        if self._refusal and self._now_s - self._refusal[0] < REFUSAL_SHOWN_S:
+            reasons.append(f"cuff_{self._refusal[1].reason}")
         return Vitals(
             heart_rate_bpm=ecg_bpm if self._ecg else pulse_bpm,
             pulse_rate_bpm=pulse_bpm,

@@ -18,6 +18,8 @@ PULSE_LEAD_S = 0.7
 """Pulses are known this far past the time that the ECG analysis has reached."""
 ARRIVAL_S = (0.1, 0.75)
 RECENT_PULSES = 64
+STEADY_RUN = 4
+"""A trembling hand can fake fewer good pulses in a row than this."""
 
 
 class Pulse(NamedTuple):
@@ -26,6 +28,8 @@ class Pulse(NamedTuple):
     interval_s: float
     """NaN unless this pulse and the one before are both trusted."""
     quality: float
+    steady: bool
+    """It ends a run of `STEADY_RUN` trusted pulses."""
 
 
 class PulseChannel(Feed):
@@ -38,16 +42,12 @@ class PulseChannel(Feed):
     def finish(self) -> None:
         self._queue(self._detector.finish())
 
-    def advance(self, time_s: float) -> list[Pulse]:
-        """Move the pulses up to this time into `recent`, and return them."""
-        new = []
-        while self._coming and self._coming[0].time_s <= time_s:
-            new.append(self._coming.popleft())
-        self.recent.extend(new)
-        return new
-
-    def trusted_between(self, start_s: float, end_s: float) -> list[Pulse]:
-        return [pulse for pulse in self.recent if pulse.trusted and start_s < pulse.time_s <= end_s]
+    def next(self, until_s: float) -> Pulse | None:
+        """Move the next pulse into `recent`, if it is no later than this time."""
+        if not self._coming or self._coming[0].time_s > until_s:
+            return None
+        self.recent.append(self._coming.popleft())
+        return self.recent[-1]
 
     def quality(self, start_s: float) -> float | None:
         qualities = [pulse.quality for pulse in self.recent if pulse.time_s > start_s]
@@ -71,7 +71,7 @@ class PulseChannel(Feed):
 
     def _start_again(self) -> None:
         self._detector = PulseDetector(self.rate_hz)
-        self._last_trusted_s = math.nan
+        self._last_trusted_s, self._run = math.nan, 0
 
     def _take(self, samples: Floats, faults: NDArray[np.uint8]) -> None:
         self._queue(self._detector.push(np.where(faults, np.nan, samples)))
@@ -81,9 +81,9 @@ class PulseChannel(Feed):
             (pulses.time_s + self.origin_s).tolist(), pulses.quality.tolist(), strict=True
         ):
             trusted_s = time_s if quality >= GOOD_QUALITY else math.nan
-            self._coming.append(
-                Pulse(time_s, quality >= GOOD_QUALITY, trusted_s - self._last_trusted_s, quality)
-            )
+            self._run = self._run + 1 if quality >= GOOD_QUALITY else 0
+            interval_s = trusted_s - self._last_trusted_s
+            self._coming.append(Pulse(time_s, self._run > 0, interval_s, quality, self._run >= STEADY_RUN))
             self._last_trusted_s = trusted_s
 
 

@@ -44,7 +44,7 @@ REASONS = (
     *("pressure_low", "pressure_high", "spo2_low", "window_model"),
     *("warming_up", "leads_off", "saturated", "mains_hum", "noise", "no_data", "flat_ecg"),
     *("no_pulse", "model_failed", "no_signal", "movement", "absent", "pulse_disagrees"),
-    *("no_airtime", "spo2_falling", "early_warning"),
+    *("no_airtime", "spo2_falling", "early_warning", "irregular_pulse", "no_reading"),
 )
 """A reason's code is its position, so add only at the end."""
 

@@ -12,6 +12,7 @@ AVERAGE = {
     "af": "Atrial fibrillation or flutter",
     "pause": "A pause of 3 s",
     "frequent_ectopy": "Frequent ectopic beats",
+    "irregular_pulse": "An irregular pulse, with no ECG to tell why",
     "heart_rate_low": "Heart rate under this person's limit",
     "heart_rate_high": "Heart rate over this person's limit",
     "pressure_low": "Blood pressure under this person's limit",
@@ -30,6 +31,7 @@ UNKNOWN = {
     "no_data": "No samples are arriving",
     "flat_ecg": "The ECG shows no beats, but there is a pulse",
     "no_pulse": "The pulse sensor sees no pulse",
+    "no_reading": "No recent blood pressure reading",
     "model_failed": "The ECG model is not running",
     "no_signal": "No usable signal for 5 minutes",
 }

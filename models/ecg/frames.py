@@ -67,7 +67,10 @@ class FrameScanner:
     def push(self, network_input: NDArray[np.float32]) -> tuple[Detections, Floats]:
         """The new beats, and one row of `Mark` logits for each new block."""
         blocks = len(network_input) // self._samples_per_block
-        outputs = self._network({"ecg": self._inputs.extend(network_input).T[None, :, None].copy()})
+        recent = self._inputs.extend(network_input)
+        outputs = self._network({"ecg": recent.T[None, :, None].copy()})
+        if outputs["frames"].shape[-1] * self._samples_per_block != len(recent) * FRAMES_PER_BLOCK:
+            raise ValueError("the frame network was made for another input rate than its manifest states")
         marks = outputs["marks"][0, :, 0, -blocks:].T
         frames = self._frames.extend(outputs["frames"][0, :, 0, -blocks * FRAMES_PER_BLOCK :].T)
         scores = sigmoid(frames[:, 0].astype(np.float64))

@@ -93,6 +93,7 @@ def _of_beats(beats: Beats, end_s: Floats) -> Statistics:
     rate_bpm = 60 / mean(interval_s)
     statistics = {
         "rate_bpm": rate_bpm,
+        "read_s": np.nansum(interval_s, axis=1),
         "slowness": np.tanh((52 - rate_bpm) / 6),
         "fastness": np.tanh((rate_bpm - 100) / 8),
         "longest_s": longest.clip(max=5),

@@ -27,7 +27,7 @@ class Blocks(NamedTuple):
     """The highest fault code in the block, if at least a quarter of its samples have one."""
     level: Floats
     swing: Floats
-    """The middle and the width of the range of the raw samples."""
+    """The mean and the range of the raw samples."""
     hum: Floats
     """Peak to peak, at the stronger of the mains frequencies."""
 
@@ -83,7 +83,7 @@ class BlockResampler:
         for phase in distinct:
             rows = phases == phase if len(distinct) > 1 else slice(None)
             product[rows] = windows[rows] @ _matrix(*self._rates_hz, phase)
-        highest, lowest = windows[:, self._past :].max(axis=1), windows[:, self._past :].min(axis=1)
+        own_samples = windows[:, self._past :]
         missing = np.zeros((len(starts), outputs), bool)
         faults = np.zeros(len(starts), np.uint8)
         if self._faults.any():
@@ -92,7 +92,9 @@ class BlockResampler:
             own = codes[:, self._past :]
             faults = own.max(axis=1) * (4 * np.count_nonzero(own, axis=1) >= own.shape[1])
         hum = 2 * np.hypot(product[:, outputs::2], product[:, outputs + 1 :: 2]).max(axis=1)
-        return Blocks(product[:, :outputs], missing, faults, (highest + lowest) / 2, highest - lowest, hum)
+        return Blocks(
+            product[:, :outputs], missing, faults, own_samples.mean(axis=1), np.ptp(own_samples, axis=1), hum
+        )
 
 
 def _window(input_rate_hz: float) -> tuple[int, int]:

@@ -118,7 +118,7 @@ def _verdict_loss(marks: Tensor, batch: Example) -> Tensor:
     undisturbed = readable & (batch.marks[..., Mark.NOISE] != 1).all(dim=1)
     vt_peak = marks[:, marks.shape[1] // 3 :, Mark.VT_VF].topk(3, dim=1).values.mean(dim=1)
     return (
-        0.8 * _cross_entropy(soft_peak[:, Mark.OTHER], verdict["O"].float()) * readable
+        1.3 * _cross_entropy(soft_peak[:, Mark.OTHER], verdict["O"].float()) * readable
         + 0.5 * _cross_entropy(mean_noise, verdict["~"].float()) * (verdict["~"] | undisturbed)
         + 0.3 * functional.softplus(-vt_peak) * verdict["VT"]
     ).mean()

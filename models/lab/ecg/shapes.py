@@ -62,10 +62,8 @@ class ShapeBank:
             normal = normal + _draw(
                 [(rng.uniform(0.2, 0.32), rng.uniform(-1, 1.4), *rng.uniform(0.025, 0.06, 2))]
             )
-        if rng.random() < 0.12:
-            normal = warp(
-                normal, rng.uniform(1.2, 1.7), 1.05
-            )  # A bundle branch block is still a normal beat.
+        if rng.random() < 0.16:  # A beat with a bundle branch block is still a normal one.
+            normal = warp(normal, rng.uniform(1.2, 2.0), 1.05)
         if rng.random() < 0.15:
             p_wave = np.roll(p_wave, -rng.integers(0, 10))
         other_focus = _draw(traits.p_wave(rng.uniform(-0.03, 0.02), 0.85, ectopic=True)) * rng.uniform(
@@ -78,9 +76,12 @@ class ShapeBank:
 
     def _ventricular_shape(self, rng: np.random.Generator, normal: Floats) -> Floats:
         kind = rng.random()
-        if kind < 0.6:
+        if kind < 0.13:  # In one lead, a ventricular beat may look like someone else's normal one.
+            other = _isolate(self._normal[rng.integers(len(self._normal))], -0.085, 0.56)
+            shape = warp(other, rng.uniform(1.3, 1.9), 1)
+        elif kind < 0.65:
             shape = warp(self._ventricular[rng.integers(len(self._ventricular))], rng.uniform(0.85, 1.2), 1)
-        elif kind < 0.8:
+        elif kind < 0.82:
             shape = _draw(_wild_traits(rng).wide_complex(0, 0.85, 1))
         else:
             qrs = warp(_isolate(normal, -0.085, 0.11), rng.uniform(1.6, 2.4), 2)
@@ -88,7 +89,7 @@ class ShapeBank:
                 [(rng.uniform(0.22, 0.3), -np.sign(qrs.sum()) * rng.uniform(0.15, 0.45), 0.07, 0.05)]
             )
         height = np.ptp(shape[np.abs(TIMES_S) < 0.12]) + 1e-6
-        scaled: Floats = shape / height * rng.choice((-1, 1)) * np.exp(rng.uniform(-0.6, 0.9))
+        scaled: Floats = shape / height * rng.choice((-1, 1)) * np.exp(rng.uniform(-0.8, 1.1))
         return scaled
 
 

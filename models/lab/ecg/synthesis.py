@@ -7,7 +7,7 @@ import numpy as np
 from pulsegate.common.arrays import Floats
 from pulsegate.models.ecg.frames import BeatClass, Mark
 from pulsegate.models.lab.ecg.corpus import BEATS_KNOWN, RATE_HZ, UNKNOWN, Track
-from pulsegate.models.lab.ecg.shapes import AFTER, BEFORE, Person, ShapeBank, warp
+from pulsegate.models.lab.ecg.shapes import BEFORE, Person, ShapeBank, warp
 
 INTERLUDES = {
     "sinus": 0.42,
@@ -66,14 +66,16 @@ class _Heart:
         rng, swings = self._rng, self._swings(self._source.sinus_intervals_s)
         depth = rng.uniform(0.0, 1.5) * min(1.0, self._usual_s() / 0.6) ** 2
         v_coupling, s_coupling = rng.uniform(0.48, 0.88), rng.uniform(0.5, 0.84)
-        s_repeat, s_recovery = rng.choice((0, 0, 0.3, 0.75)), rng.uniform(1.0, 1.3)
-        s_jitter, reset = rng.choice((0.02, 0.08)), 1.0
+        s_repeat, s_recovery = rng.choice((0, 0, 0.3, 0.75)), 1 + 0.6 * rng.random() ** 2
+        s_jitter, reset = rng.choice((0.02, 0.05, 0.12)), 1.0
+        sway = rng.uniform(0.05, 0.22) * min(1.0, self._usual_s() / 0.8) ** 3 * (rng.random() < 0.15)
         aberrant = warp(self._person.normal, 1.25, 1) if rng.random() < 0.12 else None
         for swing in swings:
             if self.now_s >= min(until_s, self._seconds):
                 return
             usual_s = self._usual_s()
             step_s, reach_s = usual_s * swing**depth * reset, min(usual_s, 1.0 + 0.2 * (usual_s - 1))
+            step_s *= 1 + sway * np.sin(0.7 * self._breath[1] * self.now_s)  # Sinus arrhythmia.
             chance, reset = rng.random() * (1 if usual_s > 0.4 else np.inf), 1.0
             if chance < self._v_share:
                 early_s = self._ventricular_run(max(0.27, reach_s * v_coupling * rng.normal(1, 0.04)))
@@ -82,7 +84,8 @@ class _Heart:
             elif chance < self._v_share + self._s_share:
                 for _ in range(rng.geometric(1 - s_repeat)):
                     early_s = min(max(0.27, reach_s * s_coupling * rng.normal(1, s_jitter)), 0.87 * step_s)
-                    self._beat(early_s, BeatClass.S, self._person.ectopic_p_wave, aberrant)
+                    p_wave = self._person.ectopic_p_wave * rng.normal(1, 5 * s_jitter)
+                    self._beat(early_s, BeatClass.S, p_wave, aberrant)
                 reset = 1.03
                 step_s *= s_recovery * rng.normal(1, 0.04)
             elif rng.random() < self._pause_share:
@@ -128,17 +131,19 @@ class _Heart:
             shape = np.cos(angle) * self._person.ventricular[0] + np.sin(angle) * self._person.ventricular[1]
             self._beat(step_s * rng.normal(1, jitter), BeatClass.V, None, shape, usual_s=step_s * 1.2)
         self._track.mark(Mark.VT_VF, 1, start_s + 0.3, self.now_s + 0.2)
+        self._pace_in_vain(start_s)
 
     def vf(self, until_s: float) -> None:
         rng, start_s = self._rng, self.now_s + 0.2
         self.now_s = max(start_s, min(until_s, self._seconds))
-        self._oscillate(start_s, rng.uniform(3, 7), self._between(0.1, 0.8), rng.uniform(0.1, 1.2))
+        self._oscillate(start_s, rng.uniform(2.6, 7), self._between(0.1, 0.9), rng.uniform(0.1, 1.2))
         self._track.mark(Mark.VT_VF, 1, start_s, self.now_s)
         self._track.mark(BEATS_KNOWN, 0, start_s, self.now_s)
+        self._pace_in_vain(start_s)
 
     def asystole(self, until_s: float) -> None:
         start_s, self.now_s = self.now_s, max(self.now_s, min(until_s, self._seconds))
-        if self._rng.random() < 0.4:
+        if self._rng.random() < 0.55:
             self._atria_alone(start_s)
 
     def block(self, until_s: float) -> None:
@@ -157,9 +162,12 @@ class _Heart:
 
     def _ventricular_run(self, early_s: float) -> float:
         rng, start_s = self._rng, self.now_s
-        for count in range(rng.choice((1, 2, 3), p=(0.86, 0.1, 0.04))):
+        length = rng.choice((1, 2, 3, 4, 5, 7), p=(0.85, 0.08, 0.025, 0.015, 0.015, 0.015))
+        for count in range(length):
             shape = self._person.ventricular[int(rng.random() < 0.15)]
             self._beat(early_s * rng.uniform(0.8, 1.1) if count else early_s, BeatClass.V, None, shape)
+        if length > 3:
+            self._track.mark(Mark.VT_VF, UNKNOWN, start_s, self.now_s + 0.4)
         return self.now_s - start_s
 
     def _beat(
@@ -186,13 +194,20 @@ class _Heart:
         self._beats.append((self.now_s, label))
 
     def _add(self, time_s: float, shape: Floats) -> None:
-        place = self._trace[round(time_s * RATE_HZ) :][: BEFORE + AFTER]
+        place = self._trace[round(time_s * RATE_HZ) :][: len(shape)]
         place += shape[: len(place)]
 
     def _atria_alone(self, start_s: float) -> None:
-        step_s = self._between(0.5, 1.2)
+        step_s, p_wave = self._between(0.5, 1.2), self._person.p_wave * self._between(1, 2)
         for time_s in np.arange(start_s + step_s, self.now_s, step_s):
-            self._add(time_s, self._person.p_wave)
+            self._add(time_s, p_wave)
+
+    def _pace_in_vain(self, start_s: float) -> None:
+        """Now and then, the spikes of a pacemaker that has not noticed the arrhythmia."""
+        if self._rng.random() < 0.1:
+            spike = np.pad([1.0, 0.4, -0.3, -0.2], BEFORE) * self._rng.normal(0, 2)
+            for time_s in np.arange(start_s + 0.5, self.now_s, self._between(0.7, 1.2)):
+                self._add(time_s, spike * (self._rng.random() < 0.8))
 
     def _oscillate(self, start_s: float, rate_hz: float, height: float, disorder: float) -> None:
         """Fibrillation or flutter waves from `start_s` until now."""

@@ -13,7 +13,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score
 
 from pulsegate.models.bundle import Graph, Manifest, load_bundle, save_bundle
 from pulsegate.models.ecg.analyzer import EcgModel
-from pulsegate.models.ecg.frames import BeatClass
+from pulsegate.models.ecg.frames import FRAME_S, BeatClass
 from pulsegate.models.ecg.window_model import LEVELS
 from pulsegate.models.lab.ecg import corpus
 from pulsegate.models.lab.ecg.beat_training import (
@@ -36,11 +36,11 @@ log = logging.getLogger(__name__)
 
 VERSION = "1.0.0"
 TEACHER = Phase("teacher", 2500, {"arrhythmia": 0.4, "invented": 0.35, "strips": 0.25}, 5e-3)
-MAIN = Phase("main", 20_000, {"arrhythmia": 0.3, "invented": 0.33, "strips": 0.37}, 4e-3, last_share=0.35)
+MAIN = Phase("main", 20_000, {"arrhythmia": 0.27, "invented": 0.31, "strips": 0.42}, 4e-3, last_share=0.35)
 FINISH = Phase(
     "finish",
     7000,
-    {"arrhythmia": 0.26, "invented": 0.24, "strips": 0.29, "malignant": 0.13, "alarms": 0.08},
+    {"arrhythmia": 0.24, "invented": 0.24, "strips": 0.34, "malignant": 0.12, "alarms": 0.06},
     1.6e-3,
 )
 FOLD_STEPS = 2500
@@ -92,7 +92,7 @@ class Recipe:
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)
         torch.manual_seed(self.seed)
-        return self.train(FrameNetwork(), TEACHER, self.material)
+        return self.train(FrameNetwork(round(self.preprocessing.rate_hz * FRAME_S)), TEACHER, self.material)
 
     @cached_property
     def labelled(self) -> list[Material]:
@@ -210,7 +210,7 @@ def window_score(graph: str, fitted: EHORBM, columns: list[str], windows: Window
     return float(f1_score(labels, fitted.predict(table), labels=[0, 1, 2], average="macro"))
 
 
-def train_shipped(data: Path, folder: Path, work: Path, seed: int, effort: float, folds: bool) -> None:
+def train_ecg_models(data: Path, folder: Path, work: Path, seed: int, effort: float, folds: bool) -> None:
     """Write `mfo-tcnn` and `eho-rbm` into `folder`, and with `folds` a pair for each fold into `work`."""
     recipe = Recipe.from_data(data, work, seed, effort)
     recipe.write_bundles(folder)

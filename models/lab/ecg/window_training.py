@@ -18,7 +18,7 @@ VERDICTS = "NAO~"
 """In the order of `RHYTHMS`."""
 RATE_COLUMNS = ("rate_bpm", "slowness", "fastness")
 """The level must not depend on the rate, whose limits differ from person to person."""
-VITALS_ONLY = ("sdnn_ms", "rmssd_ms", "breathing_rate_per_min", "ectopic_percent")
+VITALS_ONLY = ("span_s", "read_s", "sdnn_ms", "rmssd_ms", "breathing_rate_per_min", "ectopic_percent")
 
 
 class Windows(NamedTuple):

@@ -1,0 +1,1 @@
+"""Every figure in docs/accuracy.md, through `pulsegate analyze`."""

@@ -1,0 +1,32 @@
+"""`pulsegate train-shipped`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pulsegate.common.errors import needs_extra
+
+commands = typer.Typer()
+
+
+@commands.command("train-shipped")
+def train_shipped(
+    data: Annotated[Path, typer.Argument(help="The folder of public data that docs/models.md lists.")],
+    out: Annotated[Path, typer.Option(help="Where the three bundles go; use it as --models.")],
+    work: Annotated[Path, typer.Option(help="For checkpoints. A stopped run goes on from them.")],
+    seed: int = 0,
+    effort: Annotated[float, typer.Option(min=0.001, max=20, help="Scales the length of training.")] = 1.0,
+    folds: Annotated[
+        bool, typer.Option(help="Also train the models for cross-validation, into --work.")
+    ] = False,
+) -> None:
+    """Train the ECG, window and background models that come with pulsegate."""
+    with needs_extra("lab"):
+        from pulsegate.models.lab.background import train_background
+        from pulsegate.models.lab.ecg.training import train_ecg_models
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    train_ecg_models(data, out, work, seed, effort, folds)
+    train_background(data, out / "background", seed)

@@ -1,0 +1,43 @@
+"""What the pulse shows by itself, for when there is no usable ECG."""
+
+from collections import deque
+
+from pulsegate.gateway.monitor.pulse_channel import PULSE_LEAD_S, Pulse, PulseChannel
+from pulsegate.gateway.monitor.rhythm import ASYSTOLE_S, Span, extreme_rates
+from pulsegate.gateway.risk import Limits
+
+WARM_UP_S = 2.7
+"""The pulse detector decides nothing before it has learnt the polarity."""
+JUMP_SHARE, JUMPS_COUNTED, IRREGULAR_FROM = 0.12, 30, 0.45
+"""The pulse is irregular when this many of its last intervals differ by a jump from the one before."""
+
+
+class PulseRules:
+    def __init__(self, channel: PulseChannel) -> None:
+        self.channel = channel
+        self.usable = False
+        self.present: dict[str, Span] = {}
+        self.jumps: deque[bool] = deque(maxlen=JUMPS_COUNTED)
+        self._steady_s = 0.0
+
+    @property
+    def is_irregular(self) -> bool:
+        return sum(self.jumps) >= max(3, IRREGULAR_FROM * len(self.jumps))
+
+    def step(self, time_s: float, limits: Limits) -> list[Pulse]:
+        """Take in the pulses that are known when the ECG analysis has reached `time_s`."""
+        new: list[Pulse] = []
+        while time_s >= self.channel.origin_s + WARM_UP_S and (
+            pulse := self.channel.next(time_s + PULSE_LEAD_S)
+        ):
+            new.append(pulse)
+            if pulse.steady:
+                self._steady_s, recent = pulse.time_s, self.channel.recent
+                self.jumps.append(abs(pulse.interval_s / recent[-2].interval_s - 1) > JUMP_SHARE)
+                self.present = extreme_rates(recent, limits)
+                if len(self.jumps) >= JUMPS_COUNTED // 2 and self.is_irregular:
+                    self.present["irregular_pulse"] = (pulse.time_s, pulse.time_s)
+        self.usable = self._steady_s > 0 and time_s - self._steady_s < ASYSTOLE_S
+        if not self.usable:
+            self.present = {}
+        return new
