@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import wfdb
+from scipy import signal
 
 from pulsegate.common.arrays import Floats
 from pulsegate.models.signal.pulse import GOOD_QUALITY, PulseDetector, Pulses
@@ -44,6 +45,25 @@ def count_pairs(truth_s: Floats, found_s: Floats) -> int:
     return len(np.unique(first[first < np.searchsorted(found_s, truth_s + TOLERANCE_S, "right")]))
 
 
+def report_noise(rate_hz: int = 100) -> None:
+    times_s = np.arange(3600 * rate_hz) / rate_hz
+    noise = np.random.default_rng(1).normal(size=len(times_s))
+
+    def band(low_hz: float, high_hz: float) -> Floats:
+        sections = signal.butter(2, [low_hz, high_hz], "band", fs=rate_hz, output="sos")
+        return np.asarray(signal.sosfilt(sections, noise))
+
+    without_pulse = {
+        "white noise": noise,
+        "flicker folded to 1.2 Hz": np.abs(np.sin(2 * np.pi * 50.6 * times_s)) + 0.01 * noise,
+        "noise, 0.5 to 5 Hz": band(0.5, 5),
+        "tremor, 1.5 to 2 Hz": band(1.5, 2),
+    }
+    print("Good pulses in an hour without any:")
+    for name, samples in without_pulse.items():
+        print(f"{name:26}{len(good_only(samples, rate_hz)):8}")
+
+
 def main(data_dir: Path) -> None:
     names = [str(header.with_suffix("")) for header in sorted((data_dir / "capnobase").glob("*.hea"))]
     records = [(wfdb.rdrecord(name), wfdb.rdann(name, "atr").sample) for name in names]
@@ -74,3 +94,4 @@ def main(data_dir: Path) -> None:
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    report_noise()

@@ -13,6 +13,8 @@ from pulsegate.models.signal.pulse import GOOD_QUALITY, PulseDetector
 
 INFLATED_MMHG = 50.0
 EMPTY_MMHG = 25.0
+SLACK_S = 20
+"""A cuff that has been under `INFLATED_MMHG` for this long is done with, though not quite empty."""
 LONGEST_CYCLE_S = 240
 LONGEST_GAP_S = 0.5
 PUMPING_MMHG_PER_S = 5.0
@@ -75,7 +77,7 @@ class CuffReader:
     def __init__(self, rate_hz: float, ratios: Ratios = Ratios()) -> None:  # noqa: B008
         self._resampler = AveragingResampler(rate_hz)
         self._ratios = ratios
-        self._seen = 0
+        self._seen = self._last_inflated = 0
         self._cycle: list[float] | None = None
         self._is_overdue = False
 
@@ -88,9 +90,11 @@ class CuffReader:
         results: list[CuffReading | CuffRefusal] = []
         for mmhg in pressure.tolist():
             self._seen += 1
+            if mmhg > INFLATED_MMHG:
+                self._last_inflated = self._seen
             if self._cycle is None:
                 self._cycle = [] if mmhg > INFLATED_MMHG else None
-            elif mmhg < EMPTY_MMHG:
+            elif mmhg < EMPTY_MMHG or self._seen - self._last_inflated > SLACK_S * RATE_HZ:
                 results += self.finish()
             elif len(self._cycle) < LONGEST_CYCLE_S * RATE_HZ:
                 self._cycle.append(mmhg)

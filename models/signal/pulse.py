@@ -13,7 +13,8 @@ import numpy as np
 from pulsegate.common.arrays import Bools, Floats, Ints
 from pulsegate.models.signal.averaging import RATE_HZ, AveragingResampler, smoothing_kernel
 from pulsegate.models.signal.buffer import History
-from pulsegate.models.signal.pulse_quality import GOOD_QUALITY, PulseJudge, Slopes
+from pulsegate.models.signal.pulse_quality import GOOD_QUALITY, PulseJudge
+from pulsegate.models.signal.pulse_shape import Slopes
 
 __all__ = ["GOOD_QUALITY", "PulseDetector", "Pulses"]
 
@@ -63,7 +64,7 @@ class PulseDetector:
         self._skew = 0.0
         self._last_peak = -np.inf
         self._upstrokes = History(3, np.full((3, 2), np.nan))
-        self._judge = PulseJudge(needs_asymmetry=optical)
+        self._judge = PulseJudge(optical)
         self._block_slopes: Floats = np.empty(0)
         self._good_times_s: list[float] = []
         self._good_slopes: list[float] = []

@@ -1,16 +1,15 @@
 """Rates how surely each detected upstroke is a heartbeat.
 
 Regularity is no evidence: flicker is regular and atrial fibrillation is not. Shape is. A pulse is smooth,
-resembles the pulses before it, and rises faster than it falls. Noise, hum, flicker and tremor look the
-same when played backwards, and fail the last test.
+resembles the pulses before it, and is lopsided. Noise, hum, flicker and tremor look much the same
+backwards or upside down, and fail the last test.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from pulsegate.common.arrays import Bools, Floats, Ints
+from pulsegate.common.arrays import Floats, Ints
 from pulsegate.models.signal.buffer import History, sliding
+from pulsegate.models.signal.pulse_shape import TINY, Cycles, Slopes, measure_cycles
 
 GOOD_QUALITY = 0.5
 PEERS = 4
@@ -38,29 +37,16 @@ MARKS = {
 _ZERO, _FULL = np.array(list(MARKS.values())).T[:, :, None]
 _CHANCE = np.array([[0.07], [0.3]])
 """How much likeness and asymmetry a single pulse may owe to chance."""
-_TINY = np.finfo(float).tiny
-
-
-class Slopes(NamedTuple):
-    """The change from sample to sample, at 50 Hz."""
-
-    raw: Floats
-    smooth: Floats
-    band: Floats
-    """Smoothed, and without the baseline's drift."""
-    wave: Floats
-    """The signal whose slope is `band`."""
-    missing: Bools
 
 
 class PulseJudge:
-    def __init__(self, needs_asymmetry: bool) -> None:
-        self._marks = [needs_asymmetry or "asymmetry" not in name for name in MARKS]
+    def __init__(self, optical: bool) -> None:
+        self._marks = [optical or "asymmetry" not in name for name in MARKS]
         self._shapes = History(PEERS, np.zeros((PEERS, SHAPE_LENGTH)))
         self._sizes = History.filled(PEERS)
         self._evidence = History(CONTEXT - 1, np.full((CONTEXT - 1, 5), np.nan))
         self._signs = History.filled(1)
-        self._last_upstroke = -LONGEST_CYCLE
+        self._places = History.filled(1, -LONGEST_CYCLE, int)
 
     def rate(self, slopes: Slopes, first: int, upstrokes: Ints, signs: Floats) -> Floats:
         """The quality of each upstroke. `first` is the place of `slopes` in the whole signal."""
@@ -68,62 +54,43 @@ class PulseJudge:
         smooth = sliding(slopes.smooth, SHAPE_LENGTH)[starts]
         rough = sliding(slopes.raw, SHAPE_LENGTH)[starts] - smooth
         shapes = smooth - smooth.mean(axis=1, keepdims=True)
-        sizes = np.sqrt(_dot(shapes, shapes)) + _TINY
+        sizes = np.sqrt(_dot(shapes, shapes)) + TINY
         likeness = self._likeness(shapes * (signs / sizes)[:, None], sizes)
         roughness = np.sqrt(_dot(rough, rough)) / sizes
-        asymmetry, fall, lengths = self._cycles(slopes, first, upstrokes, signs)
-        usual = self._usual(sizes, likeness, asymmetry, fall, lengths)
+        places = upstrokes + first
+        lengths = np.minimum(places - self._places.delay(places), LONGEST_CYCLE)
+        cycles = measure_cycles(slopes, upstrokes - lengths, upstrokes, signs)
+        asymmetry = self._asymmetry(cycles, roughness, signs)
+        usual = self._usual(sizes, likeness, asymmetry, cycles.fall, cycles.length)
 
         measures = np.vstack([likeness, roughness, asymmetry, usual])
-        quality: Floats = np.fmin(
-            np.fmax(((measures - _ZERO) / (_FULL - _ZERO))[self._marks].min(axis=0), 0), 1
-        )
+        lowest = ((measures - _ZERO) / (_FULL - _ZERO))[self._marks].min(axis=0)
+        quality: Floats = np.fmax(lowest, 0).clip(0, 1)  # Without peers a mark is NaN, which counts as 0.
         quality[sliding(slopes.missing, SHAPE_LENGTH)[starts].sum(axis=1) > MOST_MISSING] = 0
         return quality
 
     def _likeness(self, shapes: Floats, sizes: Floats) -> Floats:
         """The correlation with the second most similar peer, less a little for a difference in size."""
         count = len(sizes)
-        peer_shapes, peer_sizes = (
-            self._shapes.extend(shapes),
-            sliding(self._sizes.extend(sizes), count)[:PEERS],
-        )
+        peer_shapes = self._shapes.extend(shapes)
+        peer_sizes = sliding(self._sizes.extend(sizes), count)[:PEERS]
         correlations = np.array([_dot(shapes, peer_shapes[lag : lag + count]) for lag in range(PEERS)])
         mismatch = (sizes - peer_sizes) / (sizes + peer_sizes)
         likeness: Floats = np.sort(correlations - 0.4 * mismatch * mismatch, axis=0)[-2]
         likeness[peer_sizes[-2] < FAINT_SHARE * sizes] = np.nan
         return likeness
 
-    def _cycles(self, slopes: Slopes, first: int, upstrokes: Ints, signs: Floats) -> tuple[Floats, ...]:
-        """From the upstroke before to this one: the slope's skew, the fall over the rise, and the length."""
-        before = np.concatenate([[self._last_upstroke - first], upstrokes[:-1]])
-        self._last_upstroke = int(upstrokes[-1]) + first
-        lengths = np.minimum(upstrokes - before, LONGEST_CYCLE)
-        bounds = np.column_stack([upstrokes - lengths, upstrokes]).ravel()
-
-        # A cycle ends between samples. Rounding that would swamp the slight skew of a fast pulse.
-        left, top, right = slopes.band[bounds + np.array([[-1], [0], [1]])]
-        curve = 2 * top - left - right
-        shares = 0.5 + np.divide(right - left, 2 * curve, np.zeros_like(top), where=curve != 0).clip(
-            -0.5, 0.5
-        )
-
-        def total(values: Floats) -> Floats:
-            ends = values[bounds] * shares
-            sums: Floats = np.add.reduceat(values, bounds)[::2] + ends[1::2] - ends[::2]
-            return sums
-
-        def skew(values: Floats) -> Floats:
-            cubes = values * values * values
-            return signs * total(cubes) / (total(np.abs(cubes)) + _TINY)
-
-        # Less is asked of a fast pulse, which has little time to fall in, and of the lone, nearly even
-        # spike that wide vessels give. Some is always asked, because a blinking lamp gives spikes too.
-        asymmetry = skew(slopes.band) / np.interp(lengths, [14, 26], [0.35, 1.35])
-        asymmetry += (skew(slopes.wave) - 0.35).clip(0, 0.15)
-        asymmetry[self._signs.delay(signs) == -signs] = -1  # Only a symmetric signal flips its polarity.
-        net, travel = signs * total(slopes.smooth), total(np.abs(slopes.smooth))
-        return asymmetry, (travel - net) / (travel + np.abs(net) + _TINY), lengths.astype(float)
+    def _asymmetry(self, cycles: Cycles, roughness: Floats, signs: Floats) -> Floats:
+        """A steep rise and a slow fall, or else a narrow top over a wide trough, or a little of both."""
+        # A fast pulse has little time to fall in, so less is asked of it.
+        steep = cycles.slope_skew / np.interp(cycles.length, [14, 26], [0.35, 1.35])
+        # Wide vessels, and boards that filter hard, give a spike that falls as fast as it rises. A blinking
+        # lamp's spikes have sharp edges. Slow flicker looks spiky here, because the drift is taken out.
+        spike = np.abs(cycles.wave_skew)
+        lone_spike = spike - np.interp(cycles.length, [38, 95], [0.38, 0.9]) - 3 * (roughness - 0.7).clip(0)
+        asymmetry: Floats = np.maximum(steep + (spike - 0.35).clip(0, 0.15), 2 * lone_spike)
+        asymmetry[self._signs.delay(signs) == -signs] = -1  # Only a symmetric wave flips its polarity.
+        return asymmetry
 
     def _usual(self, sizes: Floats, *measures: Floats) -> Floats:
         """For each measure, the value that two thirds of the last few pulses reach."""

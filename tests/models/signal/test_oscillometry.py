@@ -85,6 +85,12 @@ def test_an_unusable_trace_gets_a_reason_and_no_number(samples, reason):
     assert refusal.message
 
 
+def test_a_cuff_left_slack_is_read_without_waiting_for_it_to_empty():
+    samples = np.concatenate([cycle()[:4700], np.full(2200, 40.0)])
+    (reading,) = CuffReader(100).push(samples)
+    assert reading.systolic_mmhg == pytest.approx(120, abs=4)
+
+
 def test_an_empty_cuff_says_nothing():
     assert read(np.zeros(5000)) == read(np.empty(0)) == read(np.full(5000, np.nan)) == []
 

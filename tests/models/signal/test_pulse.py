@@ -53,6 +53,15 @@ def test_a_dicrotic_wave_does_not_double_a_slow_rate(delay_s):
     assert np.diff(good_times_s(samples))[-20:] == pytest.approx([2] * 20, abs=0.02)
 
 
+@pytest.mark.parametrize("rate_bpm", [60, 100])
+def test_a_board_that_filters_hard_and_clips_still_gives_good_pulses(rate_bpm):
+    patient = take(Phase(rate_bpm=rate_bpm))
+    filtered = signal.sosfilt(signal.butter(1, [1.5, 3], "band", fs=100, output="sos"), patient.ppg)
+    found_s = good_times_s(np.minimum(filtered, 0.8 * filtered.max()))
+    assert len(found_s) > 0.8 * len(patient.beat_times_s)
+    assert 60 / np.median(np.diff(found_s)) == pytest.approx(rate_bpm, rel=0.03)
+
+
 @pytest.mark.parametrize(("gain", "offset"), [(-1, 0), (1e-6, 0), (-900, 140_000), (200, 512)])
 def test_unit_offset_and_polarity_change_nothing(gain, offset):
     samples = take().ppg
