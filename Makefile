@@ -8,7 +8,7 @@ demo: .venv/demo-installed
 	$(BIN)/pulsegate demo $(ARGS)
 
 test: .venv/test-installed
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: types
 	$(BIN)/ruff check .
@@ -16,11 +16,12 @@ lint: types
 	cd .typing && ../$(BIN)/lint-imports --config ../pyproject.toml
 
 types: .venv/test-installed .typing
-	cd .typing && ../$(BIN)/mypy --config-file ../pyproject.toml $(PACKAGES:%=-p pulsegate.%)
+	cd .typing && ../$(BIN)/mypy --config-file ../pyproject.toml $(PACKAGES:%=-p pulsegate.%) -p benchmarks
 
 # mypy and editors cannot follow setuptools' package-dir, so they get links under the installed names.
 .typing:
 	mkdir -p .typing/pulsegate
+	ln -s ../benchmarks .typing/benchmarks
 	for package in $(PACKAGES); do ln -s ../../$$package .typing/pulsegate/$$package; done
 
 $(BIN)/pip:
