@@ -1,0 +1,270 @@
+"""`pulsegate hub` and its subcommands."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from pulsegate.common.errors import InputError, needs_extra
+
+if TYPE_CHECKING:
+    from pulsegate.hub.home import Home
+
+commands = typer.Typer()
+hub = typer.Typer(rich_markup_mode=None)
+commands.add_typer(hub, name="hub")
+
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The hub's TOML file. [env: PULSEGATE_HUB_CONFIG]")
+]
+State = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="Keys and database. [env: STATE_DIRECTORY; default: ~/.local/state/pulsegate-hub]"
+    ),
+]
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+Pairs = Annotated[
+    list[str], typer.Argument(metavar="KEY=VALUE...", help="'KEY=' goes back to the config file's.")
+]
+Role = Literal["viewer", "carer", "admin"]
+
+
+def _open(context: typer.Context) -> "Home":
+    """An option counts whether it stands before the subcommand or after it."""
+    with needs_extra("hub"):
+        from pulsegate.hub.home import Home
+    from pulsegate.hub.config import default_state_dir, load_config
+
+    given = context.parent.params if context.parent else {}
+    given = given | {key: value for key, value in context.params.items() if value is not None}
+    config_file = given.get("config") or os.environ.get("PULSEGATE_HUB_CONFIG")
+    folder = given.get("state") or os.environ.get("STATE_DIRECTORY") or default_state_dir()
+    config = load_config(
+        Path(config_file) if config_file else None, *map(given.get, ("broker", "listen", "database"))
+    )
+    return context.with_resource(Home(Path(folder), config))
+
+
+def _actor() -> str:
+    return f"(shell) {os.environ.get('SUDO_USER') or os.environ.get('USER') or os.geteuid()}"
+
+
+@hub.callback(invoke_without_command=True)
+def serve(
+    context: typer.Context,
+    config: Config = None,
+    state: State = None,
+    broker: Annotated[
+        str | None, typer.Option(metavar="URL", help="[default: mqtt://127.0.0.1:1883]")
+    ] = None,
+    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="[default: 127.0.0.1:8080]")] = None,
+    database: Annotated[
+        str | None, typer.Option(metavar="URL", help="[default: SQLite in the state folder]")
+    ] = None,
+) -> None:
+    """Watch many devices: store their messages, serve the web page, and send notifications."""
+    if context.invoked_subcommand is None:
+        home = _open(context)
+        with needs_extra("hub"):
+            from pulsegate.hub.serve import serve_hub
+        serve_hub(home)
+
+
+@hub.command()
+def ingest(context: typer.Context, config: Config = None, state: State = None) -> None:
+    """Run one more ingest worker beside a hub on PostgreSQL."""
+    home = _open(context)
+    from pulsegate.hub.serve import serve_worker
+
+    serve_worker(home)
+
+
+@hub.command()
+def init(context: typer.Context, config: Config = None, state: State = None) -> None:
+    """Create the state folder, the database, and the broker's password and ACL files."""
+    print(f"The hub's state is in {_open(context).folder}, and Mosquitto's files are in its folder 'broker'.")
+
+
+@hub.command()
+def enrol(
+    context: typer.Context,
+    name: Name,
+    out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="[default: ./NAME]")] = None,
+    dev_eui: Annotated[str | None, typer.Option(metavar="HEX", help="Its DevEUI, for LoRaWAN.")] = None,
+    bridge: Annotated[bool, typer.Option("--bridge", help="A LoRa bridge, not a device.")] = False,
+    config: Config = None,
+    state: State = None,
+) -> None:
+    """Issue one device's credentials, broker ACL and config."""
+    home = _open(context)
+    from pulsegate.hub import enrolment
+
+    out = out or Path(name)
+    enrolment.enrol(home, name, out, _actor(), dev_eui=dev_eui, bridge=bridge)
+    print(f"Enrolled {name}. Copy {out} to it, then delete that folder here: it holds the password.")
+    print(f"The broker admits it once it has reloaded the files in {home.folder / 'broker'}.")
+
+
+@hub.command()
+def revoke(context: typer.Context, name: Name, config: Config = None, state: State = None) -> None:
+    """Withdraw a device's credentials. Its history stays."""
+    home = _open(context)
+    from pulsegate.hub import enrolment
+
+    enrolment.revoke(home, name, _actor())
+    print(
+        f"Revoked {name}. The broker shuts it out once it has reloaded the files in {home.folder / 'broker'}."
+    )
+
+
+@hub.command()
+def delete(
+    context: typer.Context,
+    name: Name,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    config: Config = None,
+    state: State = None,
+) -> None:
+    """Revoke a device, and erase all that the hub holds about its person."""
+    home = _open(context)
+    from pulsegate.hub import enrolment
+
+    if not yes and not (sys.stdin.isatty() and typer.confirm(f"Erase all data of {name} for good?")):
+        raise InputError("nothing was deleted. Add --yes to delete without being asked")
+    enrolment.delete_person(home, name, _actor())
+    print(f"Deleted {name}.")
+
+
+@hub.command()
+def show(context: typer.Context, name: Name, config: Config = None, state: State = None) -> None:
+    """Print, as JSON, a device's level, what is in force on it, and how its commands ended."""
+    home = _open(context)
+    from pulsegate.hub.views.device import describe_device
+
+    print(describe_device(home.database, name))
+
+
+@hub.command()
+def limits(
+    context: typer.Context, name: Name, pairs: Pairs, config: Config = None, state: State = None
+) -> None:
+    """Change a person's limits, as in heart_rate_high_bpm=130."""
+    _change_settings(_open(context), name, "limits", pairs)
+
+
+@hub.command()
+def profile(
+    context: typer.Context, name: Name, pairs: Pairs, config: Config = None, state: State = None
+) -> None:
+    """Change a person's profile, as in age_years=71 smoker=no."""
+    _change_settings(_open(context), name, "profile", pairs)
+
+
+def _change_settings(
+    home: "Home", name: str, section: Literal["limits", "profile"], pairs: list[str]
+) -> None:
+    from pulsegate.hub.commands import change_settings
+
+    if odd := [pair for pair in pairs if "=" not in pair]:
+        raise InputError(f"{odd[0]!r} is not KEY=VALUE. Put no space around the '='")
+    changes = {key.strip().lower(): text for key, _, text in (pair.partition("=") for pair in pairs)}
+    change_settings(home.database, name, {section: changes}, _actor())
+    print(f"Queued for {name}. See the outcome with: pulsegate hub show {name}")
+
+
+@hub.command()
+def rollout(
+    context: typer.Context,
+    bundle: Annotated[
+        str, typer.Argument(metavar="FOLDER", help="A model bundle; with --reset, a model's name.")
+    ],
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]")] = None,
+    everyone: Annotated[bool, typer.Option("--all", help="To every device that takes commands.")] = False,
+    reset: Annotated[bool, typer.Option("--reset", help="Go back to the installed bundle.")] = False,
+    config: Config = None,
+    state: State = None,
+) -> None:
+    """Send a model bundle to devices."""
+    if everyone == bool(names):
+        raise InputError("name the devices, or give --all")
+    home = _open(context)
+    from pulsegate.gateway.protocol.commands import UpdateModel
+    from pulsegate.hub.commands import reset_model, roll_out
+
+    count = roll_out(
+        home.database,
+        reset_model(bundle) if reset else UpdateModel.from_folder(Path(bundle)),
+        names or None,
+        _actor(),
+    )
+    print(f"Queued for {count} device{'s' * (count != 1)}. See each outcome with: pulsegate hub show NAME")
+
+
+@hub.command()
+def user(
+    context: typer.Context,
+    name: Name,
+    role: Annotated[Role | None, typer.Option(help="[default: as before, or viewer]")] = None,
+    config: Config = None,
+    state: State = None,
+) -> None:
+    """Add a user, or change one. The password is asked for, or read from standard input."""
+    home = _open(context)
+    from pulsegate.hub.accounts import set_user
+
+    if sys.stdin.isatty():
+        password = typer.prompt("Password", hide_input=True, confirmation_prompt=True)
+    else:
+        password = sys.stdin.readline().rstrip("\r\n")
+    print(f"{name} can log in as {set_user(home.database, name, password, role, _actor())}.")
+
+
+@hub.command()
+def token(
+    context: typer.Context, name: Name, role: Role = "viewer", config: Config = None, state: State = None
+) -> None:
+    """Print a new API token. It replaces an earlier one of that name."""
+    home = _open(context)
+    from pulsegate.hub.accounts import create_api_token
+
+    print(create_api_token(home.database, name, role, _actor()))
+
+
+@hub.command()
+def accounts(
+    context: typer.Context,
+    remove: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Remove this user or token first.")
+    ] = None,
+    config: Config = None,
+    state: State = None,
+) -> None:
+    """List the users and API tokens."""
+    home = _open(context)
+    from pulsegate.hub.accounts import list_accounts, remove_account
+
+    if remove:
+        remove_account(home.database, remove, _actor())
+    for kind, name, role in list_accounts(home.database):
+        print(f"{kind:6} {role:7} {name}")
+
+
+@hub.command()
+def login_link(context: typer.Context, config: Config = None, state: State = None) -> None:
+    """Print a link that logs one browser in as an admin, within the hour."""
+    home = _open(context)
+    from pulsegate.hub.accounts import create_login_link
+
+    print(create_login_link(home.database, home.config.page_url, _actor()))
+
+
+@hub.command()
+def test_notification(context: typer.Context, config: Config = None, state: State = None) -> None:
+    """Send a test message to every notification target."""
+    home = _open(context)
+    from pulsegate.hub.duties.paging import send_tests
+
+    print(f"Delivered to {send_tests(home.config.notify)}.")

@@ -1,0 +1,231 @@
+"""Signed commands wait in the database until their device is online and has answered."""
+
+import difflib
+import re
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Literal, get_args
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, bindparam, false, or_, select
+
+from pulsegate.common.errors import InputError
+from pulsegate.gateway.protocol.commands import (
+    Acknowledge,
+    ChangeSettings,
+    Command,
+    ControlStatus,
+    ModelName,
+    ResetModel,
+    UpdateModel,
+)
+from pulsegate.gateway.protocol.status import Status
+from pulsegate.hub.store.database import ALARM_REVISION, Database, count_up
+from pulsegate.hub.store.payloads import unpack
+from pulsegate.hub.store.people import AnyRow, NotFoundError, audit, find_person
+from pulsegate.hub.store.schema import alarms, command_bodies, commands, devices, statuses
+from pulsegate.hub.views.alarms import is_earlier_unacknowledged
+
+Section = Literal["limits", "profile"]
+Value = bool | int | float | str | None
+Outcome = Literal["waiting", "working", "done", "refused", "replaced"]
+UNANSWERED = ("waiting", "working")
+SETTINGS = "settings"
+_WORDS = {"": None, "yes": True, "true": True, "no": False, "false": False}
+
+decode_command = msgspec.json.Decoder(Command).decode
+
+
+def acknowledge(database: Database, alarm_id: int, note: str, actor: str, *, earlier: bool = False) -> None:
+    """Stop the escalation, and tell the device. The first acknowledgement and its note stay for good."""
+    with database.write() as connection:
+        owner = select(devices).join(alarms).where(alarms.c.id == alarm_id)
+        person = connection.execute(owner.with_for_update(of=devices, key_share=True)).first()
+        if person is None:
+            raise NotFoundError(f"there is no alarm {alarm_id}")
+        if first := connection.scalar(select(alarms.c.acknowledged_by).where(alarms.c.id == alarm_id)):
+            raise InputError(f"{first} has already acknowledged this alarm")
+        chosen = or_(alarms.c.id == alarm_id, is_earlier_unacknowledged(alarm_id) if earlier else false())
+        seen = {"acknowledged_s": database.clock(), "acknowledged_by": actor, "note": note, "page_at_s": None}
+        for alarm in connection.execute(alarms.update().where(chosen).values(seen).returning(alarms)).all():
+            if alarm.origin == "mqtt" and alarm.cleared_s is None and not _lacks_key(connection, person):
+                _queue(database, connection, [person], Acknowledge(alarm.key), f"alarm {alarm.id}")
+            audit(database, connection, actor, "acknowledge", person, f"alarm {alarm.id}")
+        count_up(connection, {ALARM_REVISION: 1})
+
+
+def change_settings(
+    database: Database, name: str, changes: Mapping[Section, Mapping[str, Value]], actor: str
+) -> None:
+    """Add to what the hub has already set. None takes the hub's value away, so the config file's holds."""
+    with database.write() as connection:
+        connection.execute(select(devices.c.id).where(devices.c.name == name).with_for_update(key_share=True))
+        person = _commandable(connection, name)
+        status = read_status(connection, person.id)
+        control = status.control if status else None
+        earlier = read_overrides(connection, person.id)
+        sections = {}
+        for section in ("limits", "profile"):
+            changed = {key: _typed(key, value) for key, value in changes.get(section, {}).items()}
+            _check_keys(section, changed, getattr(control, section, {}))
+            merged = getattr(earlier, section, {}) | changed
+            sections[section] = {key: value for key, value in merged.items() if value is not None}
+        used = connection.scalars(select(commands.c.revision).where(_is_settings_of(person.id)))
+        revision = max([control.settings_revision if control else 0, *used]) + 1
+        try:
+            command = msgspec.convert({"revision": revision, **sections}, ChangeSettings)
+        except msgspec.ValidationError as error:
+            raise InputError(f"these settings cannot be sent: {error}") from error
+        _queue(database, connection, [person], command, SETTINGS)
+        keys = ", ".join(key for changed in changes.values() for key in changed)
+        audit(database, connection, actor, "change settings", person, keys)
+
+
+def roll_out(
+    database: Database, command: UpdateModel | ResetModel, names: Sequence[str] | None, actor: str
+) -> int:
+    """Queue a model for these devices, or for all that take commands. Returns how many that is."""
+    with database.write() as connection:
+        if names is None:
+            everyone = connection.execute(select(devices).where(~devices.c.revoked)).all()
+            people = [person for person in everyone if not _lacks_key(connection, person)]
+        else:
+            people = [_commandable(connection, name) for name in dict.fromkeys(names)]
+        if not people:
+            raise InputError(
+                "no device takes commands from this hub. Enrol one with: pulsegate hub enrol NAME"
+            )
+        _queue(database, connection, people, command, f"model {command.name}")
+        only = people[0] if len(people) == 1 else None
+        audit(database, connection, actor, "roll out", only, f"{_summary(command)}; devices: {len(people)}")
+    return len(people)
+
+
+def reset_model(name: str) -> ResetModel:
+    if name not in get_args(ModelName):
+        raise InputError(f"there is no model {name!r}. The models are: {', '.join(get_args(ModelName))}")
+    return msgspec.convert({"name": name}, ResetModel)
+
+
+def record_outcomes(connection: Connection, controls: Mapping[int, ControlStatus | None]) -> None:
+    """Take the answers out of the newest statuses, which are given by device id."""
+    is_open = commands.c.outcome.in_(UNANSWERED) | (
+        (commands.c.subject == SETTINGS) & (commands.c.outcome == "done")
+    )
+    query = select(commands).where(commands.c.device_id.in_(controls), is_open).order_by(commands.c.id)
+    for row in connection.execute(query).all():
+        control = controls[row.device_id]
+        if control is None or control.challenge is None:
+            continue
+        change = commands.update().where(commands.c.id == row.id)
+        result = next((each for each in control.results if each.id == row.key), None)
+        if result and result.outcome != row.outcome:
+            connection.execute(change.values(outcome=result.outcome, detail=result.detail[:300]))
+            if result.outcome == "done" and row.subject == SETTINGS:
+                older = (
+                    _is_settings_of(row.device_id)
+                    & (commands.c.id < row.id)
+                    & (commands.c.outcome != "refused")
+                )
+                connection.execute(commands.update().where(older).values(outcome="replaced"))
+        elif row.outcome == "done" and control.settings_revision < row.revision:
+            # A new card has lost the person's limits, so send them again.
+            connection.execute(change.values(outcome="waiting", sent_challenge=None, sends=0))
+
+
+def read_status(connection: Connection, device_id: int) -> Status | None:
+    payload = connection.scalar(select(statuses.c.payload).where(statuses.c.device_id == device_id))
+    return msgspec.json.decode(unpack(payload), type=Status) if payload else None
+
+
+def read_overrides(connection: Connection, device_id: int) -> ChangeSettings | None:
+    """The values that the hub has set or is setting."""
+    payload = connection.scalar(
+        select(command_bodies.c.payload)
+        .join(commands)
+        .where(_is_settings_of(device_id), commands.c.outcome.in_((*UNANSWERED, "done")))
+        .order_by(commands.c.id.desc())
+        .limit(1)
+    )
+    return msgspec.json.decode(payload, type=ChangeSettings) if payload else None
+
+
+def _is_settings_of(device_id: int) -> ColumnElement[bool]:
+    return (commands.c.device_id == device_id) & (commands.c.subject == SETTINGS)
+
+
+def _lacks_key(connection: Connection, person: AnyRow) -> bool:
+    status = read_status(connection, person.id)
+    return bool(status and status.state == "online" and not (status.control and status.control.challenge))
+
+
+def _commandable(connection: Connection, name: str) -> AnyRow:
+    person = find_person(connection, name)
+    if person.revoked:
+        raise InputError(f"{name} is revoked. Enrol it again first")
+    if _lacks_key(connection, person):
+        raise InputError(
+            f"{name} takes no signed commands: its config has no [control] hub_key. "
+            f"Give it the config from: pulsegate hub enrol {name}"
+        )
+    return person
+
+
+def _typed(key: str, value: Value) -> Value:
+    """A value as a person types it: 130, 37.5, yes, Female, or nothing."""
+    if not isinstance(value, str):
+        return value
+    word = "_".join(value.lower().split())
+    if word in _WORDS:
+        return _WORDS[word]
+    if re.fullmatch(r"-?\d{1,9}", word):
+        return int(word)
+    if re.fullmatch(r"-?\d{0,9}(\.\d+|,\d{1,2})", word):
+        return float(word.replace(",", "."))
+    if not word[0].isalpha():
+        raise InputError(f"{key} cannot be {value!r}. Write a plain number, like 130 or 37.5")
+    return word
+
+
+def _check_keys(section: str, changed: Mapping[str, Value], in_force: Mapping[str, Value]) -> None:
+    for key in changed:
+        if in_force and key not in in_force:
+            close = difflib.get_close_matches(key, in_force, n=1)
+            advice = f"Did you mean {close[0]}?" if close else f"The keys are: {', '.join(in_force)}"
+            raise InputError(f"[{section}] has no key {key!r}. {advice}")
+
+
+def _summary(command: Command) -> str:
+    match command:
+        case ChangeSettings():
+            return f"Settings, revision {command.revision}"
+        case UpdateModel():
+            version = msgspec.json.decode(command.files["manifest.json"]).get("version", "")
+            return f"Model {command.name} {str(version).replace(chr(0), '')[:64]}".strip()
+        case ResetModel():
+            return f"Model {command.name} as installed"
+    return "Acknowledge an alarm"
+
+
+def _queue(
+    database: Database, connection: Connection, people: Sequence[AnyRow], command: Command, subject: str
+) -> None:
+    outdated = (commands.c.subject == subject) & or_(*(commands.c.outcome == each for each in UNANSWERED))
+    replace = (
+        commands.update()
+        .where(outdated, commands.c.device_id == bindparam("whose"))
+        .values(outcome="replaced")
+    )
+    connection.execute(replace, [{"whose": person.id} for person in people])
+    body = command_bodies.insert().values(payload=msgspec.json.encode(command)).returning(command_bodies.c.id)
+    row = {
+        "subject": subject,
+        "summary": _summary(command),
+        "body_id": connection.scalar(body),
+        "revision": command.revision if isinstance(command, ChangeSettings) else None,
+        "created_s": database.clock(),
+        "outcome": "waiting",
+    }
+    connection.execute(
+        commands.insert(), [row | {"device_id": each.id, "key": uuid.uuid4().hex} for each in people]
+    )

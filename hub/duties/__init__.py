@@ -1,0 +1,1 @@
+"""What the hub does unasked: watching, paging, repairing gaps and sending commands."""

@@ -1,0 +1,124 @@
+"""Giving a device its credentials and config, and taking them away."""
+
+import json
+from pathlib import Path
+
+from sqlalchemy import Connection, delete, select
+
+from pulsegate.common.errors import InputError
+from pulsegate.gateway.protocol.broker import BrokerUrlError, parse_url
+from pulsegate.gateway.protocol.topics import check_device_id
+from pulsegate.hub.home import BRIDGE_PREFIX, Home, new_password, replace_file
+from pulsegate.hub.ingest.lorawan import normal_eui
+from pulsegate.hub.store import removal
+from pulsegate.hub.store.people import NotFoundError, add_people, audit, digest, find_person
+from pulsegate.hub.store.schema import broker_users, deleted_names, devices
+
+_SENSORS = """# An AD8232 on channel 0 of an MCP3008. Add or change sensors to match the wiring.
+[sensors.ecg]
+type = "ad8232"
+"""
+_BRIDGE_RADIO = """# Fill in both tables: docs/lora.md has the choices.
+[radio]
+# radio = "rylr998"
+# region = "EU868"
+
+[devices]
+# home-01 = "home-01.key"
+"""
+
+
+def enrol(
+    home: Home, name: str, out: Path, actor: str, *, dev_eui: str | None = None, bridge: bool = False
+) -> None:
+    """Write the folder that goes onto the device. The hub keeps only a hash of the password."""
+    check_device_id(name)
+    user, password = BRIDGE_PREFIX + name if bridge else name, new_password()
+    with home.database.write() as connection:
+        if connection.scalar(select(broker_users.c.name).where(broker_users.c.name == user)):
+            raise InputError(f"{name} is already enrolled. First run: pulsegate hub revoke {name}")
+        mqtt_section, files = _client_files(home, user, password)
+        if bridge:
+            audit(home.database, connection, actor, "enrol bridge", None, name)
+            files["bridge.toml"] = f"version = 1\n\n{mqtt_section}\n{_BRIDGE_RADIO}"
+        else:
+            _admit_device(connection, name, dev_eui)
+            audit(home.database, connection, actor, "enrol", find_person(connection, name))
+            files["gateway.toml"] = (
+                f'version = 1\ndevice = "{name}"\n\n{mqtt_section}\n'
+                f'[control]\nhub_key = "{home.public_key}"\n\n' + _SENSORS
+            )
+        _write_folder(out, files)
+        home.admit_to_broker(connection, user, password)
+
+
+def revoke(home: Home, name: str, actor: str) -> None:
+    """The hub ignores the device at once, and the broker after its reload. The history stays."""
+    with home.database.write() as connection:
+        was_bridge = connection.execute(
+            delete(broker_users).where(broker_users.c.name == BRIDGE_PREFIX + name)
+        )
+        try:
+            person = find_person(connection, name)
+        except NotFoundError:
+            if not was_bridge.rowcount:
+                raise
+            audit(home.database, connection, actor, "revoke bridge", None, name)
+        else:
+            connection.execute(
+                devices.update().where(devices.c.id == person.id).values(revoked=True, dev_eui=None)
+            )
+            connection.execute(delete(broker_users).where(broker_users.c.name == name))
+            audit(home.database, connection, actor, "revoke", person)
+        home.write_broker_files(connection)
+
+
+def delete_person(home: Home, name: str, actor: str) -> None:
+    with home.database.read() as connection:
+        find_person(connection, name)
+    revoke(home, name, actor)
+    removal.delete_person(home.database, name, actor)
+
+
+def _admit_device(connection: Connection, name: str, dev_eui: str | None) -> None:
+    try:
+        dev_eui = normal_eui(dev_eui) if dev_eui else None
+    except ValueError as error:
+        raise InputError(f"bad --dev-eui {dev_eui!r}: {error}") from error
+    if dev_eui and (owner := connection.scalar(select(devices.c.name).where(devices.c.dev_eui == dev_eui))):
+        raise InputError(f"the DevEUI {dev_eui} belongs to {owner}. First run: pulsegate hub revoke {owner}")
+    connection.execute(delete(deleted_names).where(deleted_names.c.digest == digest(name)))
+    add_people(connection, [name])
+    connection.execute(devices.update().where(devices.c.name == name).values(revoked=False, dev_eui=dev_eui))
+
+
+def _client_files(home: Home, user: str, password: str) -> tuple[str, dict[str, str]]:
+    """The `[mqtt]` section, and the files that it names."""
+    config = home.config
+    url = config.enrol.broker_url or config.mqtt.url
+    address, ca_file = parse_url(url), config.enrol.ca_file or config.mqtt.ca_file
+    keys: dict[str, str | bool] = {"url": url, "username": user, "password_file": "password"}
+    files = {"password": password + "\n"}
+    if address.tls and ca_file:
+        try:
+            keys["ca_file"], files["ca.crt"] = "ca.crt", ca_file.read_text()
+        except (OSError, UnicodeDecodeError) as error:
+            raise InputError(f"cannot read ca_file {ca_file}: {error}") from error
+    if not (address.tls or address.is_loopback):
+        if not config.mqtt.allow_plaintext:
+            raise BrokerUrlError(f"devices would reach {url} unencrypted. Use mqtts:// in [enrol] broker_url")
+        keys["allow_plaintext"] = True
+    return "[mqtt]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items()), files
+
+
+def _write_folder(out: Path, files: dict[str, str]) -> None:
+    try:
+        out.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if any(out.iterdir()):
+            raise InputError(f"{out} is not empty. Name a new folder with --out")
+        for name, text in files.items():
+            replace_file(out / name, text)
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {out}: {error.strerror}. Name another folder with --out"
+        ) from error

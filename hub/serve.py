@@ -1,0 +1,48 @@
+"""The hub and its ingest workers as services: signals, logs and systemd."""
+
+import os
+import signal
+import threading
+import time
+
+from pulsegate.common.logs import set_up_logging
+from pulsegate.common.systemd import Notifier
+from pulsegate.hub.accounts import list_accounts
+from pulsegate.hub.home import Home
+from pulsegate.hub.service import Hub, Worker
+
+LOOK_EVERY_S = 0.2
+
+
+def serve_hub(home: Home) -> None:
+    set_up_logging()
+    hub = Hub(home)
+    print(f"The hub is at {hub.url}", flush=True)
+    if not any(kind == "user" for kind, _, _ in list_accounts(home.database)):
+        print("It has no user yet. Add one with: pulsegate hub user NAME --role admin", flush=True)
+        if (
+            "NOTIFY_SOCKET" not in os.environ and home.config.address.is_loopback
+        ):  # A service's log holds no secrets.
+            print(f"Until then, this link logs you in once: {hub.login_link()}", flush=True)
+    _run_until_stopped(hub)
+
+
+def serve_worker(home: Home) -> None:
+    worker = Worker(home)
+    set_up_logging()
+    _run_until_stopped(worker)
+
+
+def _run_until_stopped(worker: Worker) -> None:
+    notifier, stop, told = Notifier(), threading.Event(), None
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    with worker:
+        notifier.ready()
+        while not stop.is_set():
+            if worker.is_turning:
+                notifier.feed_watchdog()
+            if (problems := worker.problems()) != told:
+                notifier.status("; ".join(told := problems) or "Running")
+            time.sleep(LOOK_EVERY_S)  # Not `stop.wait`, whose lock the signal handler needs.
+        notifier.stopping()

@@ -1,0 +1,1 @@
+"""Alembic migrations. The hub applies them when it opens the database."""

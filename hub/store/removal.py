@@ -1,0 +1,72 @@
+"""Removing old data, and all of one person's data. Both work in small steps, so that alarms keep coming."""
+
+import time
+
+from sqlalchemy import ColumnElement, Table, delete, exists, func, or_, select, tuple_
+
+from pulsegate.hub.store import schema
+from pulsegate.hub.store.database import ALARM_REVISION, Database, count_up, put
+from pulsegate.hub.store.people import audit, digest, find_person
+from pulsegate.hub.store.schema import alarms, command_bodies, commands, devices, messages, strips, trends
+
+STEP_ROWS = 2000
+STEP_PAUSE_S = 0.02
+
+
+def delete_person(database: Database, name: str, actor: str) -> None:
+    """Only a digest of the name stays, so that a device that is still running does not come back."""
+    with database.write() as connection:
+        person = find_person(connection, name)
+        connection.execute(devices.update().where(devices.c.id == person.id).values(revoked=True))
+    for table in (messages, trends):
+        _delete_in_steps(database, table, table.c.device_id == person.id)
+    with database.write() as connection:
+        connection.execute(delete(devices).where(devices.c.id == person.id))
+        connection.execute(delete(schema.set_aside).where(schema.set_aside.c.device == name))
+        connection.execute(delete(command_bodies).where(_is_unused_body()))
+        put(connection, schema.deleted_names, {"digest": digest(name), "name": name})
+        audit(database, connection, actor, "delete person", person)
+        count_up(connection, {ALARM_REVISION: 1})
+    database.forget_deleted_rows()
+
+
+def remove_old_data(database: Database, retention_days: float | None) -> None:
+    """Past the retention time, all goes but alarms that are open, or high and unacknowledged."""
+    now_s = database.clock()
+    with database.write() as connection:
+        connection.execute(delete(schema.tokens).where(schema.tokens.c.expires_s < now_s))
+        connection.execute(delete(command_bodies).where(_is_unused_body()))
+        device_ids = connection.scalars(select(devices.c.id)).all()
+    if retention_days is None:
+        return
+    cutoff_s = now_s - retention_days * 86_400
+    # Ids rise with the time of arrival, so the old messages are the first ones.
+    first = select(messages.c.id, messages.c.received_s).order_by(messages.c.id).limit(STEP_ROWS).subquery()
+    _delete_in_steps(
+        database, messages, messages.c.id.in_(select(first.c.id).where(first.c.received_s < cutoff_s))
+    )
+    is_settled = or_(func.coalesce(alarms.c.level, 0) != 2, alarms.c.acknowledged_s.is_not(None))
+    _delete_in_steps(
+        database, alarms, (alarms.c.cleared_s < cutoff_s) & (alarms.c.received_s < cutoff_s) & is_settled
+    )
+    has_alarm = exists().where(alarms.c.stream_id == strips.c.stream_id, alarms.c.key == strips.c.alarm_key)
+    _delete_in_steps(database, strips, (strips.c.time_s < cutoff_s) & ~has_alarm)
+    _delete_in_steps(database, schema.pressures, schema.pressures.c.time_s < cutoff_s)
+    _delete_in_steps(database, schema.set_aside, schema.set_aside.c.received_s < cutoff_s)
+    for start in range(0, len(device_ids), 100):
+        some = trends.c.device_id.in_(device_ids[start : start + 100]) & trends.c.width_s.in_((60, 3600))
+        _delete_in_steps(database, trends, some & (trends.c.start_s < int(cutoff_s) - 3600))
+
+
+def _is_unused_body() -> ColumnElement[bool]:
+    return ~exists().where(commands.c.body_id == command_bodies.c.id)
+
+
+def _delete_in_steps(database: Database, table: Table, condition: ColumnElement[bool]) -> None:
+    key = list(table.primary_key)
+    step = delete(table).where(tuple_(*key).in_(select(*key).where(condition).limit(STEP_ROWS)))
+    while True:
+        with database.write() as connection:
+            if connection.execute(step).rowcount < STEP_ROWS:
+                return
+        time.sleep(STEP_PAUSE_S)

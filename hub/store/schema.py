@@ -1,0 +1,295 @@
+"""The tables. Times are Unix seconds. A change here needs a migration, and a test holds the two equal."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+TREND_LEVELS = ("low", "average", "high", "unknown")
+TREND_MEASURES = ("heart_rate_bpm", "spo2_percent", "rmssd_ms", "quality")
+
+metadata = MetaData()
+
+
+def _id() -> Column[int]:
+    # SQLite numbers rows only in a column that is spelt INTEGER.
+    return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def _device_id(*, primary_key: bool = False) -> Column[int]:
+    owner = ForeignKey("devices.id", ondelete="CASCADE")
+    return Column("device_id", BigInteger, owner, nullable=False, primary_key=primary_key)
+
+
+def _partial_index(name: str, column: str, condition: str) -> Index:
+    return Index(name, column, sqlite_where=text(condition), postgresql_where=text(condition))
+
+
+devices = Table(
+    "devices",
+    metadata,
+    _id(),
+    _required("name", Text, unique=True),
+    _required("pseudonym", Text, unique=True),
+    _required("revoked", Boolean, default=False),
+    Column("dev_eui", Text, unique=True),
+    # The rest is the `Present` of ingest/present.py.
+    Column("source", Text),
+    Column("link", Text),
+    Column("online", Boolean),
+    Column("stream_id", BigInteger),
+    Column("level_seq", BigInteger),
+    Column("level", Integer),
+    Column("reasons", JSON),
+    Column("measured_s", Double),
+    Column("valid_until_s", Double),
+    Column("silent_at_s", Double),
+    Column("unknown_since_s", Double),
+    Column("vitals_seq", BigInteger),
+    Column("vitals_until_s", Double),
+    Column("heart_rate_bpm", Double),
+    Column("spo2_percent", Double),
+    Column("quality", Double),
+    Column("systolic_mmhg", Double),
+    Column("diastolic_mmhg", Double),
+    Column("time_synced", Boolean),
+    Column("clock_offset_s", Double),
+    Column("clock_sample_s", Double),
+    Column("clock_sample_offset_s", Double),
+    sqlite_autoincrement=True,
+)
+
+deleted_names = Table(
+    "deleted_names",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("name", Text),  # Only until the broker's retained messages are cleared.
+)
+
+statuses = Table(
+    "statuses",
+    metadata,
+    _device_id(primary_key=True),
+    _required("received_s", Double),
+    Column("challenge", Text),
+    _required("payload", LargeBinary),
+)
+
+streams = Table(
+    "streams",
+    metadata,
+    _id(),
+    _device_id(),
+    _required("name", Text),
+    _required("last_seq", BigInteger, default=0),
+    _required("gaps", JSON, default=[]),
+    _required("missing", BigInteger, default=0),
+    _required("lost", BigInteger, default=0),
+    Column("ask_at_s", Double),
+    _required("asks", Integer, default=0),
+    UniqueConstraint("device_id", "name"),
+    _partial_index("streams_with_gaps", "ask_at_s", "ask_at_s IS NOT NULL"),
+)
+
+messages = Table(
+    "messages",
+    metadata,
+    _id(),
+    _device_id(),
+    _required("stream_id", BigInteger),
+    _required("seq", BigInteger),
+    _required("topic", Text),
+    _required("time_s", Double),
+    _required("received_s", Double),
+    _required("payload", LargeBinary),
+    Index("messages_once", "stream_id", "seq", unique=True),
+    Index("messages_by_time", "device_id", "time_s"),
+)
+
+trends = Table(
+    "trends",
+    metadata,
+    _device_id(primary_key=True),
+    Column("width_s", Integer, primary_key=True),
+    Column("start_s", BigInteger, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("link", Text, primary_key=True),
+    # Bit n is set if the level was seen in minute n of the hour.
+    *(_required(f"{level}_minutes", BigInteger) for level in TREND_LEVELS),
+    *(
+        column
+        for measure in TREND_MEASURES
+        for column in (
+            _required(f"{measure}_count", Integer),
+            _required(f"{measure}_sum", Double),
+            Column(f"{measure}_min", Double),
+            Column(f"{measure}_max", Double),
+        )
+    ),
+    sqlite_with_rowid=False,
+)
+
+pressures = Table(
+    "pressures",
+    metadata,
+    _device_id(primary_key=True),
+    Column("time_s", BigInteger, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("link", Text, primary_key=True),
+    _required("systolic_mmhg", Double),
+    _required("diastolic_mmhg", Double),
+    sqlite_with_rowid=False,
+)
+
+alarms = Table(
+    "alarms",
+    metadata,
+    _id(),
+    _device_id(),
+    _required("origin", Text),  # mqtt, lora or hub
+    Column("stream_id", BigInteger),
+    Column("key", Text),  # The device's own id for it, or a LoRa report's counter.
+    _required("kind", Text),
+    Column("level", Integer),
+    _required("reason", Text),
+    _required("source", Text),
+    _required("onset_s", Double),
+    _required("raised_s", Double),
+    _required("received_s", Double),
+    Column("cleared_s", Double),
+    Column("acknowledged_s", Double),
+    Column("acknowledged_by", Text),
+    Column("note", Text),
+    Column("page_at_s", Double),
+    _required("pages", Integer, default=0),
+    UniqueConstraint("stream_id", "key"),
+    Index("alarms_by_device", "device_id", "raised_s"),
+    Index("alarms_by_time", "raised_s"),
+    _partial_index("alarms_open", "device_id", "cleared_s IS NULL"),
+    _partial_index("alarms_unseen", "device_id", "acknowledged_s IS NULL AND level = 2"),
+    _partial_index("alarms_to_page", "page_at_s", "page_at_s IS NOT NULL"),
+    sqlite_autoincrement=True,  # A link in a notification must never come to show another alarm.
+)
+
+strips = Table(
+    "strips",
+    metadata,
+    _device_id(primary_key=True),
+    Column("stream_id", BigInteger, primary_key=True),
+    Column("alarm_key", Text, primary_key=True),
+    Column("seq", BigInteger, primary_key=True),
+    _required("time_s", Double),
+    _required("payload", LargeBinary),
+)
+
+notifications = Table(
+    "notifications",
+    metadata,
+    _id(),
+    Column("alarm_id", BigInteger, ForeignKey("alarms.id", ondelete="CASCADE"), nullable=False, index=True),
+    _required("escalated", Boolean),
+    _required("target", Text),  # A digest, because the URL holds a secret.
+    Column("due_s", Double),
+    _required("failures", Integer, default=0),
+    Column("sent_s", Double),
+    _partial_index("notifications_due", "due_s", "due_s IS NOT NULL"),
+)
+
+command_bodies = Table(
+    "command_bodies",
+    metadata,
+    _id(),
+    _required("payload", LargeBinary),
+)
+
+commands = Table(
+    "commands",
+    metadata,
+    _id(),
+    _device_id(),
+    _required("key", Text, unique=True),
+    _required("subject", Text),  # A newer command on the same subject replaces one that still waits.
+    _required("summary", Text),
+    Column("body_id", BigInteger, ForeignKey("command_bodies.id"), nullable=False, index=True),
+    Column("revision", BigInteger),
+    _required("created_s", Double),
+    _required("outcome", Text),
+    _required("detail", Text, default=""),
+    Column("sent_challenge", Text),
+    _required("sends", Integer, default=0),
+    Index("commands_by_device", "device_id"),
+    Index("commands_by_outcome", "outcome"),
+)
+
+set_aside = Table(
+    "set_aside",
+    metadata,
+    _id(),
+    _required("received_s", Double),
+    Column("device", Text),
+    _required("topic", Text),
+    _required("reason", Text),
+    _required("detail", Text),
+    _required("payload", LargeBinary),
+)
+
+counters = Table(
+    "counters",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("value", BigInteger),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("role", Text),
+    _required("password_hash", Text),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("kind", Text),  # session, api or link
+    _required("name", Text),
+    _required("role", Text),
+    Column("expires_s", Double),
+)
+
+broker_users = Table(
+    "broker_users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("password_hash", Text),
+)
+
+audit_log = Table(
+    "audit_log",
+    metadata,
+    _id(),
+    _required("time_s", Double),
+    _required("actor", Text),
+    _required("action", Text),
+    Column("pseudonym", Text),
+    _required("detail", Text),
+)

@@ -1,0 +1,1 @@
+"""What the API and the exports read from the database."""

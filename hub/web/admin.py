@@ -1,0 +1,112 @@
+"""The API for settings, roll-outs, removal and the logs."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, FiniteFloat, StrictBool, StrictInt
+from sqlalchemy import select
+
+from pulsegate.common.errors import InputError
+from pulsegate.gateway.protocol.commands import MAX_COMMAND_BYTES, ModelName, ResetModel, UpdateModel
+from pulsegate.hub import commands, enrolment
+from pulsegate.hub.store.schema import audit_log, set_aside
+from pulsegate.hub.web.context import PLAIN_TEXT, Admin, Hub, Name
+from pulsegate.hub.web.people import Limit, Offset
+from pulsegate.hub.wording import utc
+
+router = APIRouter(prefix="/api/v1", tags=["admin"])
+
+Word = Annotated[str, Field(max_length=64, pattern=PLAIN_TEXT)]
+Values = dict[Word, StrictBool | StrictInt | Word | FiniteFloat | None]
+
+
+class SettingsChange(BaseModel):
+    """Only the keys to change. Null takes the hub's value away, so that the device's config file holds."""
+
+    model_config = ConfigDict(extra="forbid")
+    limits: Values = {}
+    profile: Values = {}
+
+
+class Rollout(BaseModel):
+    """Give either `files` or `reset`."""
+
+    model_config = ConfigDict(extra="forbid")
+    devices: list[Word] | None = Field(description="Null for every device that takes commands.")
+    files: dict[str, Base64Bytes] | None = Field(None, description="The bundle's files, by name.")
+    reset: ModelName | None = Field(None, description="Go back to the installed bundle of this model.")
+
+
+class Queued(BaseModel):
+    devices: int
+
+
+class AuditEntry(BaseModel):
+    time: datetime
+    actor: str
+    action: str
+    pseudonym: str | None
+    detail: str
+
+
+class SetAside(BaseModel):
+    time: datetime
+    topic: str
+    reason: str
+    detail: str
+    payload_start: str
+
+
+@router.patch("/people/{name}/settings", status_code=202)
+def change_settings(hub: Hub, identity: Admin, name: Name, change: SettingsChange) -> Queued:
+    """The outcome appears under `/people/{name}/device`."""
+    commands.change_settings(
+        hub.database, name, {"limits": change.limits, "profile": change.profile}, identity.name
+    )
+    return Queued(devices=1)
+
+
+@router.post("/rollouts", status_code=202, max_body_size=MAX_COMMAND_BYTES + 2**20)
+def roll_out(hub: Hub, identity: Admin, rollout: Rollout) -> Queued:
+    if (rollout.files is None) == (rollout.reset is None):
+        raise InputError("give either files or reset")
+    command = ResetModel(rollout.reset) if rollout.reset else UpdateModel.from_files(rollout.files or {})
+    return Queued(devices=commands.roll_out(hub.database, command, rollout.devices, identity.name))
+
+
+@router.post("/people/{name}/revoke", status_code=204)
+def revoke(hub: Hub, identity: Admin, name: Name) -> None:
+    enrolment.revoke(hub.home, name, identity.name)
+
+
+@router.delete("/people/{name}", status_code=204)
+def delete_person(hub: Hub, identity: Admin, name: Name) -> None:
+    """Revoke the device, and erase all that it has sent. This cannot be undone."""
+    enrolment.delete_person(hub.home, name, identity.name)
+
+
+@router.get("/audit")
+def read_audit_log(hub: Hub, _: Admin, offset: Offset = 0, limit: Limit = 100) -> list[AuditEntry]:
+    with hub.database.read() as connection:
+        rows = connection.execute(
+            select(audit_log).order_by(audit_log.c.id.desc()).offset(offset).limit(limit)
+        )
+        return [AuditEntry.model_validate({**row, "time": utc(row["time_s"])}) for row in rows.mappings()]
+
+
+@router.get("/set-aside")
+def read_set_aside(hub: Hub, _: Admin, limit: Limit = 100) -> list[SetAside]:
+    """The newest messages that could not be used."""
+    with hub.database.read() as connection:
+        rows = connection.execute(select(set_aside).order_by(set_aside.c.id.desc()).limit(limit)).mappings()
+        return [
+            SetAside.model_validate(
+                {
+                    **row,
+                    "time": utc(row["received_s"]),
+                    "payload_start": row["payload"].decode(errors="replace"),
+                }
+            )
+            for row in rows
+        ]
