@@ -1,0 +1,69 @@
+from contextlib import ExitStack
+
+import httpx
+import pytest
+
+from pulsegate.hub.accounts import create_api_token
+from pulsegate.hub.config import HubConfig
+from pulsegate.hub.home import Home
+from pulsegate.hub.service import Hub
+from tests.support.hub import Site
+from tests.support.mosquitto import Mosquitto, wait_until
+from tests.support.postgres import Postgres
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+
+
+@pytest.fixture
+def site(tmp_path, database_url):
+    with Site(tmp_path / "state", HubConfig(database=database_url)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Mosquitto(tmp_path) as running:
+        yield running
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as resources:
+        yield resources
+
+
+@pytest.fixture
+def start_hub(tmp_path, broker, stack):
+    """`hub.client(role)` is an HTTP client with an API token, or with none."""
+
+    def start(**settings):
+        config = HubConfig(listen="127.0.0.1:0", mqtt=broker.config, **settings)
+        home = stack.enter_context(Home(tmp_path / "state", config))
+        hub = stack.enter_context(Hub(home))
+
+        def client(role=None):
+            token = role and create_api_token(home.database, role, role, "test")
+            headers = {"Authorization": f"Bearer {token}"} if role else {}
+            return stack.enter_context(
+                httpx.Client(base_url=f"{hub.url}/api/v1/", headers=headers, timeout=60, trust_env=False)
+            )
+
+        hub.client = client
+        wait_until(lambda: not hub.problems())
+        return hub
+
+    return start
+
+
+@pytest.fixture
+def hub(start_hub):
+    return start_hub()

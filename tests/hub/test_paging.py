@@ -1,0 +1,137 @@
+import pytest
+
+from pulsegate.common.errors import InputError
+from pulsegate.hub.commands import acknowledge
+from pulsegate.hub.config import NotifyConfig
+from pulsegate.hub.duties.paging import Pager, load_targets, send_tests
+from tests.support.hub import Phone
+
+pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it.
+
+
+@pytest.fixture
+def phone(stack):
+    return stack.enter_context(Phone())
+
+
+@pytest.fixture
+def backup(stack):
+    return stack.enter_context(Phone())
+
+
+@pytest.fixture
+def wait(site, phone, backup):
+    """Lets time pass. The pager is new each time, as after a restart."""
+
+    def wait(seconds=0, urls=(phone.url,)):
+        site.now_s += seconds
+        config = NotifyConfig(urls=list(urls), escalate_urls=[backup.url])
+        pager = Pager(site.database, config, "https://hub.example")
+        site.watch()
+        pager.reassign()
+        pager.plan()
+        for target in load_targets(config):
+            pager.deliver(target)
+
+    return wait
+
+
+def test_a_high_alarm_pages_once_and_escalates_once(site, phone, backup, wait):
+    device = site.speaker()
+    raised = device.alarm(kind="asystole")
+    for seconds in (0, 1, 600, 9000):
+        site.now_s += seconds
+        site.hear(raised, device.risk(2))
+        wait()
+    assert phone.titles == [
+        "HIGH home-1: No heartbeat for 4 s",
+        "NOT ACKNOWLEDGED HIGH home-1: No heartbeat for 4 s",
+    ]
+    assert backup.titles == phone.titles[1:]
+    assert phone.received[0]["message"].endswith("https://hub.example/#/alarms/1")
+
+
+def test_an_acknowledgement_stops_the_escalation(site, phone, backup, wait):
+    device = site.speaker()
+    site.hear(device.alarm(id="a"), device.alarm(id="b"), device.alarm(id="c", kind="asystole"))
+    wait()
+    acknowledge(site.database, 2, "Rang her", "carer", earlier=True)
+    site.hear(device.lora(2, interval_s=3600))
+    wait(601)
+    assert backup.titles == ["NOT ACKNOWLEDGED HIGH home-1: No heartbeat for 4 s"]
+    with pytest.raises(InputError, match="carer has already"):
+        acknowledge(site.database, 1, "", "other")
+
+
+def test_a_failed_notification_is_tried_again_and_follows_a_corrected_url(site, phone, backup, wait):
+    site.hear(site.speaker().alarm())
+    phone.status = 500
+    wait()
+    phone.status = 200
+    wait(1)
+    assert phone.titles == []
+    wait(2)
+    assert len(phone.titles) == 1
+
+    site.hear(site.speaker("home-2").alarm())
+    backup.status = 404
+    wait(urls=[backup.url + "/mistyped"])
+    wait(3)
+    assert phone.titles[1:] == ["HIGH home-2: Ventricular tachycardia or fibrillation"]
+
+
+def test_what_pages_and_how_it_is_marked(site, phone, wait):
+    device = site.speaker()
+    site.hear(
+        device.alarm(id="old", kind="asystole", ago_s=3 * 3600),
+        device.alarm(id="average", kind="af", level=1),
+        device.alarm(id="over", kind="no_signal", level=None, ago_s=900),
+        device.alarm("cleared", id="over", kind="no_signal", level=None, ago_s=800),
+        device.alarm(id="markup", kind="<a href=x>@all\n*"),
+        site.speaker("home-2").alarm(kind="no_signal", level=None),
+        site.speaker("demo", source="simulated").alarm(),
+        site.speaker("tape", source="replay").alarm(),
+    )
+    wait()
+    assert [" ".join(title.split()) for title in phone.titles] == [
+        "HIGH home-1: a href x all",
+        "OLD (3 h ago) HIGH home-1: No heartbeat for 4 s",
+        "home-2: No usable signal for 5 minutes",
+    ]
+
+
+def test_the_silence_limit_depends_on_the_link(site, phone, wait):
+    wired, radio = site.speaker("wired"), site.speaker("radio")
+    site.hear(wired.risk(0), radio.lora(0, interval_s=300), site.speaker("demo", source="simulated").risk(0))
+    wait(179)
+    assert phone.titles == []
+    wait(2)
+    wait(500)
+    assert phone.titles == ["wired: The device has gone silent"]
+    site.hear(wired.risk(0))
+    wait(70)
+    assert phone.titles[1:] == ["radio: The device has gone silent"]
+    assert site.history("day", "wired").episodes[0].cleared
+
+
+def test_lasting_unknown_pages_once(site, phone, wait):
+    device = site.speaker()
+    for _ in range(8):
+        site.hear(device.risk(None, "leads_off"))
+        wait(150)
+    assert phone.titles == ["home-1: The level has stayed unknown"]
+
+
+def test_a_storm_becomes_one_message_and_hides_no_high_alarm(site, phone, wait):
+    site.hear(*(site.speaker(f"home-{number}").risk(0) for number in range(40)))
+    site.now_s += 200
+    site.hear(site.speaker("other").alarm(kind="asystole"))
+    wait()
+    assert phone.titles == ["HIGH other: No heartbeat for 4 s", "40 technical alarms"]
+
+
+def test_targets_are_checked_without_showing_their_secret(phone):
+    assert send_tests(NotifyConfig(urls=[phone.url])) == "[notify] urls number 1"
+    with pytest.raises(InputError, match="urls number 2 is no URL") as error:
+        send_tests(NotifyConfig(urls=[phone.url, "nonsense://secret"]))
+    assert "secret" not in str(error.value)
