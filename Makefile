@@ -13,7 +13,7 @@ test: .venv/test-installed
 lint: types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	cd .typing && ../$(BIN)/lint-imports --config ../pyproject.toml
+	cd .typing && ../$(BIN)/lint-imports ../pyproject.toml
 
 types: .venv/test-installed .typing
 	cd .typing && ../$(BIN)/mypy --config-file ../pyproject.toml $(PACKAGES:%=-p pulsegate.%) -p benchmarks

@@ -54,6 +54,12 @@ class Reference:
         return noisy
 
 
+def motion_noise(data: Path, half: int) -> Floats:
+    """One half of the electrode motion record, then its mirror image."""
+    noise = np.array_split(wfdb.rdrecord(str(data / "noise" / "em")).p_signal[:, 0], 2)[half]
+    return np.concatenate([noise, noise[::-1]])
+
+
 def conditions_met_s(times_s: Floats, classes: Ints) -> dict[str, Floats]:
     """When true beats meet each alarm's plain definition."""
     ventricular = np.convolve(classes == BeatClass.V, np.ones(5), "valid") == 5
@@ -84,8 +90,8 @@ def report(
     with_peers: bool,
 ) -> None:
     references = [Reference.read(data / "mitdb" / f"{number}.hea") for number in numbers]
-    half = np.array_split(wfdb.rdrecord(str(data / "noise" / "em")).p_signal[:, 0], 2)[noise_half]
-    noisy = [reference.with_noise(np.concatenate([half, half[::-1]])) for reference in references]
+    noise = motion_noise(data, noise_half)
+    noisy = [reference.with_noise(noise) for reference in references]
     clean = analyze([reference.path for reference in references], models)
     paths = [
         write_record(scratch, reference.path.stem, ecg, RATE_HZ)
@@ -126,8 +132,8 @@ def _report_classes(pairs: list[tuple[Reference, Analysis]]) -> None:
     counts = {}
     for reference, analysis in pairs:
         seconds = np.arange(0.5, analysis.duration_s)
-        true, claimed = within(seconds, reference.spans("(AFIB")), within(seconds, spans_of(analysis, "af"))
-        counts[reference.path.stem] = ((true & claimed).sum(), true.sum(), claimed.sum())
+        is_af, claimed = within(seconds, reference.spans("(AFIB")), within(seconds, spans_of(analysis, "af"))
+        counts[reference.path.stem] = ((is_af & claimed).sum(), is_af.sum(), claimed.sum())
     _print_counts("AF by second", counts)
 
 

@@ -38,7 +38,7 @@ def rate_bpm(beats: Sequence[EcgBeat | Pulse], time_s: float) -> float | None:
     return round(60 * count / total_s, 1) if count else None
 
 
-def extreme_rates(beats: deque[EcgBeat] | deque[Pulse], limits: Limits) -> dict[str, Span]:
+def extreme_rates(beats: Sequence[EcgBeat | Pulse], limits: Limits) -> dict[str, Span]:
     """Bradycardia or tachycardia that ends with the newest beat."""
     end_s, slow_s, fast_s = beats[-1].time_s, 60 / limits.bradycardia_bpm, 60 / limits.tachycardia_bpm
     if len(beats) >= SLOW_BEATS and end_s - beats[-SLOW_BEATS].time_s > (SLOW_BEATS - 1) * slow_s:

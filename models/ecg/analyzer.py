@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pulsegate.common.arrays import Bools, Floats, Ints
 from pulsegate.models.bundle import Bundle
 from pulsegate.models.ecg.beat_features import FEATURES, BeatDescriber, Described
-from pulsegate.models.ecg.frames import BLOCK_DELAY, FrameScanner, Mark, Network, sigmoid
+from pulsegate.models.ecg.frames import BLOCK_DELAY, BeatClass, FrameScanner, Mark, Network, sigmoid
 from pulsegate.models.signal.buffer import History
 from pulsegate.models.signal.conditioning import Conditioned, Conditioner, Preprocessing
 from pulsegate.models.signal.resample import BLOCK_S
@@ -54,10 +54,14 @@ class Beats(NamedTuple):
 
 
 NO_BEATS = Beats(
-    *(np.empty(0, kind) for kind in (float, int, bool, float, float)),
-    np.empty((0, 3)),
-    np.empty(0),
-    np.empty((0, len(FEATURES)), np.float32),
+    time_s=np.empty(0),
+    classes=np.empty(0, int),
+    trusted=np.empty(0, bool),
+    interval_s=np.empty(0),
+    height=np.empty(0),
+    class_probabilities=np.empty((0, len(BeatClass))),
+    af_probability=np.empty(0),
+    features=np.empty((0, len(FEATURES)), np.float32),
 )
 
 

@@ -155,7 +155,8 @@ def quantiles(rows: Floats, shares: tuple[float, ...]) -> Floats:
     """For each share, the nearest-rank quantile of each row without its NaNs. Far quicker than numpy's."""
     ordered = np.sort(rows, axis=1)
     last = np.maximum(np.count_nonzero(~np.isnan(rows), axis=1) - 1, 0)
-    return ordered[np.arange(len(rows)), np.rint(np.multiply.outer(shares, last)).astype(int)]
+    picked: Floats = ordered[np.arange(len(rows)), np.rint(np.multiply.outer(shares, last)).astype(int)]
+    return picked
 
 
 def _nan_if_zero(values: Floats) -> Floats:

@@ -31,8 +31,8 @@ class WindowStatistics:
         rows = self._blocks.extend(rows)
         if len(beats.time_s):
             kept = np.searchsorted(self._beats.time_s, (scan.first_block - BLOCK_DELAY) * BLOCK_S - WINDOW_S)
-            self._beats = Beats(
-                *(np.concatenate([old[kept:], new]) for old, new in zip(self._beats, beats, strict=True))
+            self._beats = Beats._make(
+                np.concatenate([old[kept:], new]) for old, new in zip(self._beats, beats, strict=True)
             )
         if not len(last_blocks):
             return {}
@@ -76,7 +76,8 @@ def _of_beats(beats: Beats, end_s: Floats) -> Statistics:
 
     def table(values: Floats | Bools | Ints) -> Floats:
         """One row for each window, filled up with NaN."""
-        return np.append(values, np.nan)[places]
+        rows: Floats = np.append(values, np.nan)[places]
+        return rows
 
     def trusted(values: Floats | Bools | Ints) -> Floats:
         return table(np.where(beats.trusted, values, np.nan))

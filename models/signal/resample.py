@@ -116,7 +116,7 @@ def _matrix(input_rate_hz: float, output_rate_hz: float, phase: int) -> Floats:
     fade = np.clip(1 - (age_s / BASELINE_SPAN_S) ** 2, 0, None) ** 2
     baseline = np.exp(-age_s / BASELINE_TAU_S) * (1 + np.tanh(age_s / 0.03)) * fade
     columns = [low_pass / low_pass.sum(axis=0) - baseline / baseline.sum(axis=0)]
-    recent = np.count_nonzero(input_s > -BLOCK_S)
+    recent = int(np.count_nonzero(input_s > -BLOCK_S))
     taper = np.pad(np.hanning(recent), (width - recent, 0))
     for mains_hz in MAINS_HZ:
         angle = 2 * np.pi * mains_hz * input_s

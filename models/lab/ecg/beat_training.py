@@ -40,7 +40,8 @@ class BeatNetwork(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         own, first_stage, bias = self.blend.view(3, OUTPUTS, 1, 1)
         logits: Tensor = self.head(self.body(self.stem(features).relu()))
-        return own * logits + 4 * first_stage * features[:, :OUTPUTS] + bias
+        blended: Tensor = own * logits + 4 * first_stage * features[:, :OUTPUTS] + bias
+        return blended
 
     def to_onnx(self) -> bytes:
         return export(self, "features", torch.zeros(1, len(FEATURES), 1, 8), ("logits",))

@@ -64,7 +64,8 @@ def make_example(capture: Capture, preprocessing: Preprocessing, blocks: int) ->
 
     def marks_at(times_s: np.ndarray) -> np.ndarray:
         rows = np.floor(times_s / capture.stretch * MARK_RATE_HZ).astype(int)
-        return marks[rows.clip(-1, len(marks) - 1)]
+        picked: np.ndarray = marks[rows.clip(-1, len(marks) - 1)]
+        return picked
 
     frame_s = (np.arange(blocks * FRAMES_PER_BLOCK) + 0.5) * FRAME_S - FRAME_DELAY_S
     block_s = (np.arange(blocks) + 0.5 - BLOCK_DELAY) * BLOCK_S

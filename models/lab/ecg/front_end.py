@@ -47,7 +47,7 @@ class FrontEnd:
             ecg *= _steps(rng, len(ecg), np.exp(rng.uniform(-1.5, 1.5, 3) * (0, 1, 1)))
         noise = self._noise(rng, len(ecg), rng.random() < noisy_share)
         _mark_noise(track, noise)
-        samples = ecg + noise + self._wander(rng, len(ecg))
+        samples: Floats = ecg + noise + self._wander(rng, len(ecg))
         if rng.random() < 0.1:
             _jolt(rng, track, samples)
         samples = _amplify(rng, samples)
@@ -69,6 +69,7 @@ class FrontEnd:
         if not loud:
             return noise
         kind = rng.choice(("em", "ma", "coloured", "tone"), p=(0.66, 0.14, 0.14, 0.06))
+        burst: Floats
         if kind == "tone":  # Mains hum that a slow sampler has folded into the band.
             burst = np.sin(np.arange(length) * rng.uniform(12, 48) * 2 * np.pi / RATE_HZ) * 1.4
         elif kind == "coloured":

@@ -98,7 +98,7 @@ class Material:
 
 
 def _pick(rng: np.random.Generator, tracks: Sequence[Track]) -> Track:
-    return tracks[rng.integers(len(tracks))]
+    return tracks[int(rng.integers(len(tracks)))]
 
 
 def _cut_around(rng: np.random.Generator, track: Track, time_s: float, seconds: float) -> Track:

@@ -60,7 +60,14 @@ class ShapeBank:
         normal, p_wave = normal / height, p_wave / height * rng.uniform(0.6, 1.6)
         if rng.random() < 0.15:
             normal = normal + _draw(
-                [(rng.uniform(0.2, 0.32), rng.uniform(-1, 1.4), *rng.uniform(0.025, 0.06, 2))]
+                [
+                    (
+                        rng.uniform(0.2, 0.32),
+                        rng.uniform(-1, 1.4),
+                        rng.uniform(0.025, 0.06),
+                        rng.uniform(0.025, 0.06),
+                    )
+                ]
             )
         if rng.random() < 0.16:  # A beat with a bundle branch block is still a normal one.
             normal = warp(normal, rng.uniform(1.2, 2.0), 1.05)
@@ -101,7 +108,8 @@ def warp(shape: Floats, qrs_stretch: float, t_stretch: float) -> Floats:
         TIMES_S * qrs_stretch,
         qrs_end_s * qrs_stretch + (TIMES_S - qrs_end_s) * t_stretch,
     )
-    return np.interp(TIMES_S, warped_s, shape, 0, 0) * np.clip((TIMES_S[-1] - TIMES_S) / 0.06, 0, 1)
+    warped: Floats = np.interp(TIMES_S, warped_s, shape, 0, 0) * np.clip((TIMES_S[-1] - TIMES_S) / 0.06, 0, 1)
+    return warped
 
 
 def _isolate(beat: Floats, start_s: float, end_s: float) -> Floats:
