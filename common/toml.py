@@ -40,10 +40,10 @@ def read_toml(path: Path, settings_type: type[T]) -> T:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {_explain(str(error), settings_type)}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
 
 
 def _resolve(text: object, folder: Path) -> Path:

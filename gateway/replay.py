@@ -7,14 +7,18 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pulsegate.common.errors import InputError
 from pulsegate.gateway.config import Config
 from pulsegate.gateway.daemon import Daemon
 from pulsegate.gateway.journal import Journal
-from pulsegate.gateway.monitor import load_models
+from pulsegate.gateway.monitor import Models, load_models
 from pulsegate.gateway.mqtt.config import MqttConfig
 from pulsegate.gateway.mqtt.courier import Undelivered, wait_for_delivery
 from pulsegate.gateway.mqtt.link import MqttLink
+from pulsegate.gateway.part import Part
+from pulsegate.gateway.protocol.status import Status
 from pulsegate.gateway.service import monitor_settings, resume_monitor
 from pulsegate.gateway.signals import STOP_SIGNALS, handling
 from pulsegate.gateway.timeline import ReplayTimeline
@@ -25,6 +29,14 @@ log = logging.getLogger(__name__)
 
 BLOCK_WALL_S = 0.2
 MAX_BLOCK_S = 120.0
+
+
+class _Versions(Part):
+    def __init__(self, models: Models) -> None:
+        self._models = models
+
+    def report(self, status: Status) -> Status:
+        return replace(status, versions=status.versions | self._models.versions)
 
 
 def replay(
@@ -41,7 +53,7 @@ def replay(
     with Journal(state_dir, config.device, "replay", config.journal) as journal:
         link = MqttLink(mqtt, journal)
         monitor = resume_monitor(journal, recording.signals, models, settings)
-        daemon = Daemon(monitor, journal, timeline, [link])
+        daemon = Daemon(monitor, journal, timeline, [link, _Versions(models)])
         dropped_before = journal.dropped
 
         def deliver() -> None:

@@ -92,6 +92,6 @@ class SensorLog(Part):
         if isinstance(chunk, SensorHealth):
             health = chunk.state, chunk.detail
             if health != self._known.get(chunk.sensor, ("ok", "")):
-                level = logging.INFO if health == ("ok", "") else logging.WARNING
+                level = logging.INFO if chunk.state == "ok" else logging.WARNING
                 log.log(level, "%s: %s. %s", chunk.sensor, *health)
             self._known[chunk.sensor] = health

@@ -48,6 +48,7 @@ def load(tmp_path):
         (HEAD + "[sensors.ecg]\ntype = 'ad8232'\n[indicator]\nled_pin = 17", "pin 17 is used twice"),
         ("device = bed-1", "not valid TOML: Invalid value (at line 1"),
         ("a = " + "[" * 5000, "not valid TOML"),
+        ("a = " + "9" * 5000, "not valid TOML"),
         (HEAD.encode("utf-16"), "Save it as UTF-8"),
         (b"#" * 2**21, "larger than 1 MiB"),
     ],

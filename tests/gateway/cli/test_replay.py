@@ -73,6 +73,7 @@ def test_every_message_fits_its_schema_and_counts_from_the_start(tmp_path, recor
     offsets_s = [(datetime.fromisoformat(message["time"]) - START).total_seconds() for message in messages]
     assert 0 <= min(offsets_s) < 3 and 110 <= max(offsets_s) <= 120
     assert {(message["source"], message["device"]) for message in messages} == {("replay", "bed-1")}
+    assert "mfo-tcnn" in heard.on("status")[-1]["versions"]
 
 
 def test_it_waits_for_a_broker_that_comes_late(tmp_path, recording, broker):
