@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pulsegate.common.errors import InputError
 from pulsegate.gateway.analysis.result import Analysis, Failure
-from pulsegate.gateway.analysis.run import analyze_recording
+from pulsegate.gateway.analysis.run import analyze_recording, refuse_if_too_short
 from pulsegate.gateway.monitor import Models, MonitorSettings, load_models
 from pulsegate.sensors.chunks import SignalKind
 from pulsegate.sensors.recordings import find_reader, open_recording
@@ -91,6 +91,7 @@ def run_job(
                 settings=job.settings,
                 on_progress=partial(on_progress, "Analysing"),
             )
+            refuse_if_too_short(analysis)
             if job.report:
                 from pulsegate.gateway.analysis.report import render_section
 

@@ -71,7 +71,7 @@ def strip(track: Track, beats: Beats, start_s: float, length_s: float, onset_s: 
     x = (waveform.start_s - start_s + np.arange(len(raw)) / track.rate_hz) / length_s * WIDTH
     paths, scale = ["", ""], ""
     if present.any():
-        traces = [raw]
+        traces: list[Floats] = [raw]
         if track.kind != "cuff":
             traces.append(
                 denoise(
@@ -144,7 +144,7 @@ def trend(beats: Beats, duration_s: float) -> Trend | None:
     high = max(120, 20 * math.ceil(np.nanmax(mean_bpm) / 20 + 0.5))
 
     def y(rate_bpm: Floats) -> Floats:
-        return np.clip((high - rate_bpm) / (high - low), 0, 1) * TREND_HEIGHT
+        return np.interp(rate_bpm, [low, high], [TREND_HEIGHT, 0])
 
     x = (np.arange(count) + 0.5) / count * WIDTH
     bars = zip(x[filled] * 10, y(fastest) * 10, y(slowest) * 10, strict=True)

@@ -58,6 +58,7 @@ def render_section(analysis: Analysis, recording: Recording) -> str:
         _templates()
         .get_template("section.html")
         .render(
+            title=Path(analysis.file).name,
             analysis=analysis,
             trend=figures.trend(beats, analysis.duration_s),
             poincare=figures.poincare(beats),

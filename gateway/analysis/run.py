@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from pulsegate.common.errors import InputError
 from pulsegate.gateway.analysis.result import Analysis, Beats, BloodPressure, EpisodeSpan, RiskChange
 from pulsegate.gateway.monitor import Beat, Episode, Event, Models, Monitor, MonitorSettings
 from pulsegate.gateway.protocol.messages import Risk
 from pulsegate.models.signal.oscillometry import INFLATED_MMHG
-from pulsegate.sensors.chunks import SignalKind, Waveform
+from pulsegate.sensors.chunks import Pressure, SignalKind, Waveform
 from pulsegate.sensors.recordings import Recording, open_recording
 
+SHORTEST_S = 5.0
 _NEVER_INFLATED = f"The cuff was never above {INFLATED_MMHG:g} mmHg. The file must hold the pressure in mmHg"
 
 
@@ -24,7 +26,19 @@ def analyze_file(
 ) -> Analysis:
     """Raises InputError for a file that can't be read."""
     with open_recording(path, kind=kind, channel=channel, rate_hz=rate_hz) as recording:
-        return analyze_recording(recording, models, name=str(path), settings=settings)
+        analysis = analyze_recording(recording, models, name=str(path), settings=settings)
+    refuse_if_too_short(analysis)
+    return analysis
+
+
+def refuse_if_too_short(analysis: Analysis) -> None:
+    """A few seconds that show nothing must not read as "no heartbeat"."""
+    shows_nothing = analysis.heart_rate_bpm is None and all(change.level is None for change in analysis.risk)
+    if shows_nothing and analysis.duration_s < SHORTEST_S:
+        raise InputError(
+            f"{analysis.file}: it lasts {analysis.duration_s:.1f} s, too short to show a heart rate. "
+            "Record 10 s or more, or check --rate."
+        )
 
 
 def analyze_recording(
@@ -64,12 +78,7 @@ def analyze_recording(
         beats=beats,
         episodes=sorted(episodes, key=lambda episode: episode.start_s),
         risk=risk,
-        blood_pressure=pressure
-        and BloodPressure(
-            round(float(pressure.systolic_mmhg), 1),
-            round(float(pressure.diastolic_mmhg), 1),
-            _tenths(pressure.mean_mmhg),
-        ),
+        blood_pressure=_rounded(pressure) if pressure else None,
         blood_pressure_reason=(summary.cuff_refusal or _NEVER_INFLATED) if lacks_pressure else None,
         notes=recording.notes,
         models=models.versions,
@@ -90,6 +99,11 @@ def _add_risk(changes: list[RiskChange], time_s: float, risk: Risk) -> None:
         last.reasons += [reason for reason in risk.reasons if reason not in last.reasons]
     else:
         changes.append(RiskChange(time_s, risk.level, list(risk.reasons)))
+
+
+def _rounded(pressure: Pressure) -> BloodPressure:
+    systolic, diastolic = round(float(pressure.systolic_mmhg), 1), round(float(pressure.diastolic_mmhg), 1)
+    return BloodPressure(systolic, diastolic, _tenths(pressure.mean_mmhg))
 
 
 def _within(time_s: float, duration_s: float) -> float:

@@ -57,7 +57,8 @@ def findings(analysis: Analysis) -> dict[str, str]:
         found["Heart rate"] = (
             f"{analysis.heart_rate_bpm:.0f} a minute" if analysis.heart_rate_bpm else "none to be seen"
         )
-        found["Rhythm"] = _RHYTHMS[analysis.rhythm]
+        needs_ecg = analysis.kind == "ppg" and analysis.rhythm == "unusable"
+        found["Rhythm"] = _RHYTHMS[analysis.rhythm] + " without an ECG" * needs_ecg
         counts = Counter(analysis.beats.label)
         classes = ", ".join(f"{counts[label]:,} {name}" for label, name in _BEATS.items() if counts[label])
         found["Beats"] = classes or "none"

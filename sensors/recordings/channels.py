@@ -30,6 +30,7 @@ _NOT_A_WAVEFORM = re.compile(
     r"|bpm|rate|rr|ibi|status|quality|ambient|marker|event|annotations?|label|peaks?|lo|off|battery)\b"
 )
 _MV_PER_UNIT = {"v": 1e3, "mv": 1.0, "uv": 1e-3, "μv": 1e-3, "\ufffdv": 1e-3, "nv": 1e-6}
+_MAYBE_PERSONAL = re.compile(r"[A-Z][^\W\dA-Z_]+[ ,_]+[A-Z][^\W\dA-Z_]+|\b(19|20)\d\d\b")
 _PLAIN_NAME = re.compile(
     r"(?:(?:ecg|ekg|ppg|pleth|bvp|pulse|lead|ml|(?:ml)?i{1,3}|av[rlf]|mcl|ir|red|green|cuff|pressure|mm ?hg"
     r"|[muμ]? ?v|a|ch|adc|raw|value|signal|voltage|amplitude|\d{1,2})(?: |$)){1,5}"
@@ -46,7 +47,8 @@ class Channel:
     unit: str = ""
 
     def __str__(self) -> str:
-        return f"{self.number} ({self.name})" if self.name else str(self.number)
+        is_shown = self.name and self.name.isprintable() and not _MAYBE_PERSONAL.search(self.name)
+        return f"{self.number} ({self.name})" if is_shown else str(self.number)
 
     @property
     def mv_per_unit(self) -> float | None:
@@ -156,5 +158,9 @@ def _by_name(channels: Sequence[Channel], wanted: SignalKind | None) -> list[Cho
 def describe(choice: Choice) -> str:
     """Says what was picked, with its name only if that is plainly a signal's: a title may be a person's."""
     kind, channel = choice
-    name = f" ({channel.name})" if _PLAIN_NAME.fullmatch(words(channel.name)) else ""
+    name = (
+        f" ({channel.name})"
+        if channel.name.isprintable() and _PLAIN_NAME.fullmatch(words(channel.name))
+        else ""
+    )
     return f"Read signal {channel.number}{name} as {KIND_NAMES[kind]}."

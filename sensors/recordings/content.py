@@ -21,7 +21,7 @@ def recognise(samples: Floats, rate_hz: float) -> SignalKind | None:
     verdicts = [_recognise_window(samples[start : start + size], rate_hz) for start in starts]
     ecg, ppg = verdicts.count("ecg"), verdicts.count("ppg")
     # Ventricular rhythms look like a pulse wave, so a little ECG outweighs much pulse.
-    if ecg >= 0.25 * len(verdicts):
+    if ecg >= max(0.25 * len(verdicts), min(len(verdicts), 2)):
         return "ecg"
     return "ppg" if ppg >= 0.3 * len(verdicts) and ppg > 5 * ecg else None
 

@@ -1,6 +1,7 @@
 """EDF, EDF+ and BDF files."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,13 +33,14 @@ def open_edf(path: Path, request: Request, *, is_bdf: bool) -> Recording:
                 rate_hz = signal.sampling_frequency
                 return signal.get_data_slice(first / rate_hz, stop / rate_hz).astype(np.float32), None
 
+        stored: Sequence[edfio.EdfSignal | edfio.BdfSignal] = edf.signals
         signals = [
             StoredSignal(
                 Channel(index + 1, signal.label, signal.physical_dimension),
                 signal.sampling_frequency,
                 signal.samples_per_data_record * edf.num_data_records,
             )
-            for index, signal in enumerate(edf.signals)
+            for index, signal in enumerate(stored)
         ]
         recording = from_stored(signals, read, request)
         annotations = edf.annotations

@@ -61,8 +61,9 @@ class _Column:
         first, began, current = 0, 0, 0
         for samples, faults in self.blocks():
             if not faults.all():
-                self.low, self.high = min(self.low, np.nanmin(samples)), max(self.high, np.nanmax(samples))
-            for change in np.flatnonzero(np.diff(faults, prepend=current)):
+                self.low = min(self.low, float(np.nanmin(samples)))
+                self.high = max(self.high, float(np.nanmax(samples)))
+            for change in np.flatnonzero(np.diff(faults, prepend=current)).tolist():
                 self._mark(current, began, first + change)
                 began, current = first + change, int(faults[change])
             first += len(faults)
@@ -180,8 +181,8 @@ def _write_edf(
     known = started if started and 1985 <= started.year <= 2084 else None
     edfio.Edf(
         signals,
-        recording=edfio.Recording(startdate=known and known.date(), equipment_code="pulsegate"),
-        starttime=known and known.time(),
+        recording=edfio.Recording(startdate=known.date() if known else None, equipment_code="pulsegate"),
+        starttime=known.time() if known else None,
         data_record_duration=record_s,
         annotations=[
             edfio.EdfAnnotation(

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 
 from pulsegate.common.errors import InputError
-from pulsegate.sensors.chunks import Chunk, Fault, SignalKind
+from pulsegate.sensors.chunks import Distance, Fault, Oxygen, Pressure, SignalKind
 from pulsegate.sensors.recordings.channels import KIND_NAMES, Channel, find
 from pulsegate.sensors.recordings.raw_format import Frame, Stretch, read_frame, scan
 from pulsegate.sensors.recordings.recording import Mark, Recording, Request, Samples, Track
@@ -55,7 +55,7 @@ class _Index:
             mv_per_unit=first.mv_per_unit,
         )
 
-    def readings(self, start_s: float, end_s: float) -> list[Chunk]:
+    def readings(self, start_s: float, end_s: float) -> list[Pressure | Oxygen | Distance]:
         found = (
             replace(reading, time_s=max(reading.time_s - self.origin_s, 0))
             for frame in self._frames(start_s + self.origin_s, end_s + self.origin_s)

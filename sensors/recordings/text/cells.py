@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+NUMBER = r"(?>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
 _DATE = r"(?:\d{1,4}[-/. ](?:\d{1,2}|[^\W\d]{3,9}\.?)[-/. ]\d{1,4}|[^\W\d]{3,9} \d{1,2},? \d{4})"
 _TIME = r"\d{1,3}:\d\d:\d\d(?:[.:]\d+|,\d{3}(?=[\s\]]))?"
-STAMP = rf"(?:{_DATE}[ T_])?{_TIME}(?: ?[AaPp][Mm]\b)?(?:Z|[-+]\d\d:?\d\d\b)?"
+STAMP = rf"(?>(?:{_DATE}[ T_])?{_TIME}(?: ?[AaPp][Mm]\b)?(?:Z|[-+]\d\d:?\d\d\b)?)"
 
 NUMBER_CELL = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
 DATE_CELL = re.compile(rf"\[?{_DATE},?")

@@ -21,7 +21,7 @@ SECONDS_PER_UNIT = {
     **dict.fromkeys(["min", "minutes"], 60.0),
 }
 _SIGNAL_UNIT = r"[mµμun\ufffd]?V|mmHg|kPa"
-_UNIT_IN_NAME = re.compile(rf"(?i)(?:^|[\s_(\[/,;:])({_SIGNAL_UNIT})[\s)\]\"]*$")
+_UNIT_IN_NAME = re.compile(rf"(?i)(?:^|[\s_(\[/,;:\"])({_SIGNAL_UNIT})[\s)\]\"]*$")
 _UNIT_CELL = re.compile(
     rf"(?i)[(\[]?(?:{_SIGNAL_UNIT}|[\d.]* ?(?:{'|'.join(SECONDS_PER_UNIT)})|hh:mm.*|nu|a\.?u\.?|adu|counts?"
     r"|no_units|units?|%|-|bpm)?[)\]]?"
@@ -34,8 +34,8 @@ _FIGURE = r"(\d{1,6}(?:[.,]\d+)?)"
 _RATE_PATTERNS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        rf"(?:sampl\w*[ _]?(?:rate|freq\w*)|samples?[ _]per[ _]second|\bfs\b|\bsps\b)"
-        rf"[^\d\n]{{0,16}}{_FIGURE} ?(k(?=hz))?",
+        rf"(?:sampl\w{{0,4}} ?(?:rate|freq\w*)|samples?[ _]per[ _]second|\bfs\b|\bsps\b)"
+        rf"[^\d\n]{{0,16}}(?<![a-z]){_FIGURE} ?(k(?=hz))?",
         rf"(?<![\d.]){_FIGURE}[ \"\u00a0,;]{{0,3}}(k)?"
         r"(?:hz|her[tc]\w*|sps|samples?/s|гц|герц|赫|ヘルツ|헤르츠)",
         rf"^\W*(?:rate|frequency)\W{{1,4}}(?:hz\W{{1,4}})?{_FIGURE}()\W*$",
@@ -44,7 +44,7 @@ _RATE_PATTERNS = [
 _INTERVAL_PATTERNS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        rf"(?:\binterval|sampl\w*[ _]?(?:period|interval))[^\d\n]{{0,12}}{_FIGURE} ?([a-zµ]+)",
+        rf"(?:\binterval|sampl\w{{0,4}} ?(?:period|interval))[^\d\n]{{0,12}}{_FIGURE} ?([a-zµ]+)",
         rf"(?<![\d.]){_FIGURE} ?([a-zµ]+)/sample",
     )
 ]
@@ -77,8 +77,10 @@ def read_header(lines: list[str], layout: Layout) -> Header:
     channels = [
         Channel(index + 1, name[:60], _unit_in(name) or shared_unit) for index, name in enumerate(names)
     ]
-    if width == 1 and not layout.labels and not named_kind(names[0]):
-        channels = [replace(channels[0], name="")]  # It may be a title, and name someone.
+    if width == 1 and not layout.labels:
+        # The line above a single column may be a title that names someone, so only its meaning is kept.
+        named = named_kind(names[0])
+        channels = [replace(channels[0], name=named[1] if named else "")]
     kind = kind_mentioned(" ".join(line for line in above if not _PERSONAL.match(line)))
     if kind is None and shared_unit.casefold() in ("uv", "μv", "\ufffdv"):
         kind = "ecg"
@@ -116,7 +118,9 @@ def _as_names(line: str, layout: Layout) -> list[str] | None:
     rows += [["", *row] for row in rows if layout.types[0] == "clock" or layout.separator == "\t"]
     for row in rows:
         named = row[:width]
-        if len(named) == width and not any(row[width:]) and not any(map(_is_value, named)):
+        # Names may go on past the last column that has values.
+        fits = not any(row[width:]) or (row is rows[0] and layout.separator != SPACES and not layout.sentence)
+        if len(named) == width and fits and not any(map(_is_value, named)):
             return named
     return None
 
@@ -149,7 +153,7 @@ def _described_names(lines: list[str], width: int) -> list[str] | None:
 
 
 def _unit_in(text: str) -> str:
-    found = _UNIT_IN_NAME.search(text)
+    found = _UNIT_IN_NAME.search(text.rstrip(",;\t"))
     return found[1] if found and (found.start(1) > 0 or len(text) > 1) else ""
 
 

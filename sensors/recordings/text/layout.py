@@ -20,6 +20,7 @@ _LONGEST_SENTENCE = 400
 _FIELD = re.compile(rf"({cells.STAMP})|({cells.NUMBER})")
 _UNIT_WORD = re.compile(r"\s*([mµμun]?[Vs]|mmHg)\b")
 _STAMPED_LEADS_OFF = re.compile(rf"\W*{cells.STAMP}[^\w!]*{cells.LEADS_OFF}\s*")
+_SEVERAL_NUMBERS = re.compile(r"[-\d.]++[ :][-\d. :]{1,30}")
 _DIGIT = re.compile(r"\d")
 
 
@@ -146,6 +147,7 @@ def _delimited(sample: list[str], separator: str | None) -> Layout | None:
         return None  # As in `ECG,512`: the word is a label, and other labels may come between.
     for column, kind in zip(columns, types, strict=False):
         has_numbers = len({cell for cell in column if _DIGIT.search(cell)}) > max(8, len(column) // 50)
+        has_numbers |= sum(map(bool, map(_SEVERAL_NUMBERS.fullmatch, column))) > 0.5 * len(column)
         if kind == "text" and (has_numbers or separator in (SPACES, ":")):
             return None
     numbers = (
@@ -202,8 +204,8 @@ def _sentences(sample: list[str]) -> Layout | None:
         labels += form_labels
     if "number" not in types:
         return None
-    no_value = rf"[^\w\n!]*({cells.LEADS_OFF})"
-    sentence = re.compile(rf"^[ \t]*{prefix}(?:{'|'.join(patterns)}|{no_value})[^\w\n]*$", re.MULTILINE)
+    no_value = rf"[^\w\n!]*+({cells.LEADS_OFF})"
+    sentence = re.compile(rf"^[ \t]*+{prefix}(?:{'|'.join(patterns)}|{no_value})[^\w\n]*+$", re.MULTILINE)
     return Layout(tuple(types), sentence=sentence, labels=tuple(labels))
 
 
@@ -234,9 +236,9 @@ def _sentence(
         labels.append(f"{label} ({unit[1]})" if (unit := _UNIT_WORD.match(words[index + 1])) else label)
         before = ""
     labelled = re.search(r"[^\W\d]{2}", "".join(words[:-1]))
-    return pattern + _literal(words[-1]) + (r"(?![\d.])[^\d\n]*" if labelled else ""), types, labels
+    return pattern + _literal(words[-1]) + (r"[^\d\n]*+" if labelled else ""), types, labels
 
 
 def _literal(text: str) -> str:
     """Blanks alone must be there, since they keep two numbers apart; beside other text they are optional."""
-    return r"[ \t]+" if text == " " else r"[ \t]*".join(map(re.escape, text.split(" ")))
+    return r"[ \t]++" if text == " " else r"[ \t]*+".join(map(re.escape, text.split(" ")))

@@ -91,9 +91,8 @@ def open_text(path: Path, request: Request) -> Recording:
         used = [signal.channel for signal in signals] + [
             signal.time.channel for signal in signals if signal.time
         ]
-        wanted = sorted(
-            {channel.number - 1 for channel in used + list(selector or ())[:1]} | {*roles.leads_off}
-        )
+        used += [selector[0]] if selector else []
+        wanted = sorted({channel.number - 1 for channel in used} | {*roles.leads_off})
         skipped = 0
         for rows in chain([all_first_rows], (parser.parse(block, wanted) for block in blocks)):
             skipped += rows.skipped
@@ -144,14 +143,19 @@ def _selected(rows: Rows, selector: tuple[Channel, float]) -> Bools:
 def _is_sparse(rows: Rows, channel: Channel, layout: Layout) -> bool:
     """Empty cells that alternate with values belong to other signals; a run of them is a gap."""
     empty = np.isnan(rows.columns[channel.number - 1]) & ~rows.leads_off
-    return layout.sentence is not None or np.count_nonzero(np.diff(empty)) > 0.2 * np.count_nonzero(~empty)
+    alternates = bool(np.count_nonzero(np.diff(empty)) > 0.2 * np.count_nonzero(~empty))
+    return alternates or layout.sentence is not None
 
 
 def _choose(
     path: Path, request: Request, header: Header, roles: Roles, rows: Rows
 ) -> list[tuple[SignalKind, Channel]]:
     stated_hz = request.rate_hz or header.rate_hz
-    if roles.signals and not roles.times and not stated_hz:
+    if not roles.signals and request.channel is None:
+        raise InputError(
+            f"it holds no signal, only times or counts. Its columns: {listing(header.channels)}."
+        )
+    if not roles.times and not stated_hz:
         columns = f" Its columns: {listing(header.channels)}." if len(header.channels) > 1 else ""
         raise InputError(
             f"it has neither times nor a stated rate. Give --rate, in samples a second.{columns}"

@@ -10,15 +10,16 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from pulsegate.common.arrays import Bools, Floats
+from pulsegate.common.arrays import Bools, Floats, Ints
 from pulsegate.common.errors import InputError
 from pulsegate.sensors.recordings.limits import MAX_LINE_BYTES
 from pulsegate.sensors.recordings.text import cells
 from pulsegate.sensors.recordings.text.layout import SPACES, Layout
 
 BLOCK_CHARACTERS = 2**20
+_EPOCH = np.datetime64(0, "us")
 _TIME_OF_DAY = re.compile(
-    r"^.*?(?:(\d+):)?(\d+):(\d\d)(?:[.,:](\d+))?(?: ?([AaPp])[Mm])?.*$|^.*$", re.MULTILINE
+    r"^.{0,30}?(?:(\d{1,4}):)?(\d{1,4}):(\d\d)(?:[.,:](\d+))?(?: ?([AaPp])[Mm])?.*$|^.*$", re.MULTILINE
 )
 
 
@@ -120,7 +121,7 @@ class RowParser:
         else:
             plain = words.str.replace(cells.other_mark(self._layout.decimal), "").str.replace(",", ".")
             numbers = pd.to_numeric(plain, errors="coerce")
-        return np.append(np.asarray(numbers, np.float64), np.nan)[codes]
+        return _expanded(numbers, codes)
 
     def _code(self, word: str) -> float:
         if cells.has_no_value(word):
@@ -137,10 +138,18 @@ class RowParser:
         if self._iso_dates.get(index, True):
             dates = pd.to_datetime(stamps.str.strip("[] "), format="ISO8601", errors="coerce", utc=True)
             if self._iso_dates.setdefault(index, bool(dates.notna().mean() > 0.5)):
-                seconds = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(seconds=1)
-                return np.append(np.asarray(seconds, np.float64), np.nan)[codes]
+                seconds = (dates.tz_localize(None).to_numpy("datetime64[us]") - _EPOCH) / np.timedelta64(
+                    1, "s"
+                )
+                return _expanded(seconds, codes)
         lines = "\n".join(stamps.str.replace("\n", " ").tolist())
-        return np.append([_time_of_day_s(*parts) for parts in _TIME_OF_DAY.findall(lines)], np.nan)[codes]
+        return _expanded([_time_of_day_s(*parts) for parts in _TIME_OF_DAY.findall(lines)], codes)
+
+
+def _expanded(distinct: Any, codes: Ints) -> Floats:
+    """The value of each cell from those of the distinct cells; pandas gives an empty cell the code -1."""
+    values: Floats = np.append(np.asarray(distinct, np.float64), np.nan)[codes]
+    return values
 
 
 def _time_of_day_s(hours: str, minutes: str, seconds: str, fraction: str, half: str) -> float:

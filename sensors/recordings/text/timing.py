@@ -87,7 +87,8 @@ class Stamps:
         """None where the stamps don't advance."""
         if not self._ticks_s:
             return None
-        rows, times_s = np.concatenate(self._rows).astype(np.float64), np.concatenate(self._times_s)
+        rows: Floats = np.concatenate(self._rows).astype(np.float64)
+        times_s = np.concatenate(self._times_s)
         tick_s = float(np.median(self._ticks_s))
         rows, times_s = _without_garbled(rows, times_s - times_s[len(times_s) // 2], tick_s)
         period_s = _typical_period_s(rows, times_s)

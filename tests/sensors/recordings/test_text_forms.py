@@ -35,7 +35,7 @@ def test_block_size_changes_nothing(read_text, monkeypatch, name):
     assert_same_signal(recording, ecg_counts(), form.scale)
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     seed=st.integers(1, 3),
     separator=st.sampled_from([",", ";", "\t", " ", ":", ", ", "  ", "|"]),

@@ -1,0 +1,85 @@
+"""CPU time and peak memory of `pulsegate analyze`, as a whole process, on a long ECG in each format.
+
+python -m benchmarks.recordings [HOURS]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+RATE_HZ = 250
+HOUR = 3600 * RATE_HZ
+
+
+def write_files(folder: Path, hours: int) -> None:
+    """One virtual hour, repeated. This runs apart, since a child would inherit its peak memory."""
+    import numpy as np
+
+    from pulsegate.sensors.recordings import Recording, Track
+    from pulsegate.sensors.recordings.annotations import Annotations
+    from pulsegate.sensors.recordings.export import export
+    from pulsegate.simulators.patient import VirtualPatient
+
+    counts = np.round(512 + 200 * VirtualPatient("tour", seed=7).take(3600, RATE_HZ).ecg_mv)
+    for name, length in (("long.hea", hours * HOUR), ("long.edf", hours * HOUR), ("short.edf", HOUR // 120)):
+        track = Track(
+            kind="ecg",
+            rate_hz=RATE_HZ,
+            length=length,
+            read=lambda first, stop: (counts[np.arange(first, stop) % HOUR], None),
+        )
+        export(Recording(tracks=[track]), Annotations([], [], []), folder / name)
+
+    rows = [(4 * index, int(count)) for index, count in enumerate(counts)]
+    monitor_hour = "".join(
+        f"@:{millis // 60_000:02}:{millis // 40 * 40 % 60_000 / 1000:06.3f} -> {count}\n"
+        for millis, count in rows
+    )
+    with (folder / "long.csv").open("w") as table, (folder / "monitor.txt").open("w") as monitor:
+        table.write("millis,ecg\n")
+        for hour in range(hours):
+            table.writelines(f"{hour * 3_600_000 + millis},{count}\n" for millis, count in rows)
+            monitor.write(monitor_hour.replace("@", f"{hour % 24:02}"))
+
+
+def measure(*arguments: object) -> tuple[float, float]:
+    """CPU seconds and peak resident MB."""
+    command = [sys.executable, "-m", "pulsegate.gateway.cli", "analyze", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {' '.join(command)}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def runs(folder: Path) -> Iterator[tuple[str, list[object]]]:
+    yield "WFDB", [folder / "long.hea"]
+    yield (
+        "WFDB, every output",
+        [folder / "long.hea", "--report", folder / "report.html", "--csv", folder, "--annotations", folder],
+    )
+    yield "EDF+", [folder / "long.edf"]
+    yield "CSV of milliseconds and counts", [folder / "long.csv"]
+    yield "Arduino serial monitor", [folder / "monitor.txt"]
+
+
+def main() -> None:
+    hours = int(sys.argv[1]) if len(sys.argv) > 1 else 24
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_files, folder, hours).result()
+        print(f"{hours} h at {RATE_HZ} Hz: CPU s, CPU s an hour, peak MB")
+        for title, arguments in runs(folder):
+            cpu_s, peak_mb = measure(*arguments, "--json")
+            print(f"{title:32}{cpu_s:7.2f}{cpu_s / hours:7.2f}{peak_mb:6.0f}", flush=True)
+        print(f"A 30 s EDF file: {measure(folder / 'short.edf', '--json')[0]:.2f} CPU s")
+        print(f"The report: {(folder / 'report.html').stat().st_size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()
