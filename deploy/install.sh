@@ -58,9 +58,11 @@ check_before_changing_anything() {
     "$root/usr/bin/python3" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
         refuse "this needs Python 3.11 or newer, as in Raspberry Pi OS Bookworm or Trixie"
     [[ -z $config_from || -f $config_from/$role.toml ]] || refuse "$config_from holds no $role.toml"
+    [[ -z $config_from || -z $(find "$config_from" -mindepth 1 -type d) ]] || refuse "$config_from may hold only files, no folders"
+    [[ -z $config_from || $role != hub ]] || refuse "--config-from is for a gateway or a bridge"
     [[ -z $host || $role == hub ]] || refuse "--host is for the hub. A device learns it from --config-from"
     [[ -z $host || $host =~ ^[A-Za-z0-9][A-Za-z0-9.-]*$ ]] || refuse "--host takes a DNS name or an IPv4 address, with no port"
-    [[ $role != hub || $host || -e $config_dir/ca.crt ]] || refuse "the hub needs --host NAME, the name that devices will dial"
+    [[ $role != hub || $host || -e $config_file ]] || refuse "the hub needs --host NAME, the name that devices will dial"
     [[ $role != bridge || $config_from || -e $config_file ]] || refuse "the bridge needs --config-from FOLDER"
 }
 
@@ -150,7 +152,12 @@ configure_device() {
 }
 
 configure_hub() {
-    local mosquitto
+    local mosquitto broker_config=$broker_dir/conf.d/pulsegate.conf
+    install -D -m 755 "$release/deploy/pulsegate-hub" "$root/usr/local/bin/pulsegate-hub"
+    install -m 644 "$release"/deploy/systemd/pulsegate-broker-access.{path,service} "$units"
+    systemctl daemon-reload
+    [[ $host || ! -e $broker_config ]] || return 0 # An upgrade leaves the broker running.
+
     mosquitto=$(id_of mosquitto passwd)
     install -d -m 700 -o "$mosquitto" "$broker_dir/pulsegate"
     if [[ $host ]]; then
@@ -161,14 +168,9 @@ configure_hub() {
     if [[ ! -e $config_file ]]; then
         sed "s/@HOST@/$host/" "$release/deploy/config/hub.toml" | install -m 640 /dev/stdin "$config_file"
     fi
-    install -D -m 755 "$release/deploy/pulsegate-hub" "$root/usr/local/bin/pulsegate-hub"
     "$root/usr/local/bin/pulsegate-hub" init
-    if [[ ! -e $broker_dir/conf.d/pulsegate.conf ]]; then
-        install -D -m 644 "$release/deploy/mosquitto/pulsegate.conf" "$broker_dir/conf.d/pulsegate.conf"
-    fi
-    install -m 644 "$release"/deploy/systemd/pulsegate-broker-access.{path,service} "$units"
-    systemctl daemon-reload
     systemctl enable --now pulsegate-broker-access.{path,service}
+    [[ -e $broker_config ]] || install -D -m 644 "$release/deploy/mosquitto/pulsegate.conf" "$broker_config"
     systemctl restart mosquitto.service
 }
 

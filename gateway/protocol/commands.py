@@ -4,6 +4,7 @@
 Each command names the state that it wants, never a step towards it, so each is safe to repeat.
 """
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -15,11 +16,13 @@ from pulsegate.common.errors import InputError
 MAX_BUNDLE_BYTES = 2 * 2**20
 MAX_COMMAND_BYTES = 3 * 2**20
 """Room for the largest bundle in base64."""
+TOO_LARGE = f"the bundle is larger than {MAX_BUNDLE_BYTES // 2**20} MiB"
+BUNDLE_FILE_PATTERN = r"^[a-z][a-z0-9_]{0,31}\.(json|onnx|reference\.npz)$(?!\n)"
 
 Seq = Annotated[int, Meta(ge=1, le=2**53)]
 Identifier = Annotated[str, Meta(min_length=1, max_length=64)]
 ModelName = Literal["mfo-tcnn", "eho-rbm", "background"]
-BundleFileName = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9_]{0,31}\.(json|onnx|reference\.npz)$(?!\n)")]
+BundleFileName = Annotated[str, Meta(pattern=BUNDLE_FILE_PATTERN)]
 SettingValues = Annotated[dict[Identifier, bool | int | float | Identifier | None], Meta(max_length=64)]
 
 
@@ -68,7 +71,7 @@ class UpdateModel(_Command, frozen=True, tag="update_model"):
 
     def __post_init__(self) -> None:
         if sum(map(len, self.files.values())) > MAX_BUNDLE_BYTES:
-            raise ValueError(f"the bundle is larger than {MAX_BUNDLE_BYTES // 2**20} MiB")
+            raise ValueError(TOO_LARGE)
 
     @classmethod
     def from_files(cls, files: dict[str, bytes]) -> Self:
@@ -83,10 +86,15 @@ class UpdateModel(_Command, frozen=True, tag="update_model"):
 
     @classmethod
     def from_folder(cls, folder: Path) -> Self:
-        if not folder.is_dir():
-            raise InputError(f"{folder} is no folder. Name the one that holds the bundle's manifest.json")
-        paths = [*folder.glob("manifest.json"), *folder.glob("*.onnx"), *folder.glob("*.reference.npz")]
-        return cls.from_files({path.name: path.read_bytes() for path in paths})
+        try:
+            paths = [path for path in folder.iterdir() if re.match(BUNDLE_FILE_PATTERN, path.name)]
+            if sum(path.stat().st_size for path in paths) > MAX_BUNDLE_BYTES:
+                raise InputError(f"{folder} cannot be sent: {TOO_LARGE}")
+            return cls.from_files({path.name: path.read_bytes() for path in paths})
+        except OSError as error:
+            raise InputError(
+                f"cannot read the bundle folder {folder.absolute()}: {error.strerror}"
+            ) from error
 
 
 class ResetModel(_Command, frozen=True, tag="reset_model"):

@@ -173,6 +173,8 @@ def test_the_hub_gets_certificates_a_broker_and_a_user_of_its_own(machine):
     authority = (machine.root / "etc/pulsegate-hub/ca.crt").read_text()
     machine.install("hub", "--host", "hub.example.org")
     assert (machine.root / "etc/pulsegate-hub/ca.crt").read_text() == authority
+    machine.install("hub")
+    assert "restart pulsegate-hub" in machine.calls and "restart mosquitto" not in machine.calls
 
 
 def test_uninstalling_keeps_config_data_and_the_other_role(machine, enrolment):

@@ -178,3 +178,16 @@ def test_a_signing_key_is_private_and_never_replaced(tmp_path):
 def test_a_bad_hub_key_is_refused_with_the_config(text):
     with pytest.raises(ValueError, match="hub_key must be"):
         ControlConfig(hub_key=text)
+
+
+def test_a_bundle_folder_may_hold_other_files_and_a_bad_one_is_named(tmp_path):
+    with pytest.raises(InputError, match="cannot read the bundle folder"):
+        UpdateModel.from_folder(tmp_path / "absent")
+    with pytest.raises(InputError, match="has no manifest"):
+        UpdateModel.from_folder(tmp_path)
+    for name in ("manifest.json", "._level.onnx", "notes.txt", "level.onnx"):
+        (tmp_path / name).write_text('{"name": "eho-rbm"}')
+    assert set(UpdateModel.from_folder(tmp_path).files) == {"manifest.json", "level.onnx"}
+    (tmp_path / "level.onnx").write_bytes(bytes(MAX_BUNDLE_BYTES))
+    with pytest.raises(InputError, match="larger than 2 MiB"):
+        UpdateModel.from_folder(tmp_path)
