@@ -112,7 +112,7 @@ class CuffReader:
     def _read(self, cycle: list[float], overdue: bool = False) -> CuffReading | CuffRefusal:
         time_s = self._seen / RATE_HZ
         try:
-            return CuffReading(time_s, *_estimate(_deflation(np.array(cycle)), self._ratios))
+            return CuffReading(time_s, *_estimate(np.array(cycle), self._ratios))
         except _Unreadable as error:
             return CuffRefusal(time_s, "too_long" if overdue else str(error))
 
@@ -166,9 +166,9 @@ def _envelope(cuff_mmhg: Floats, heights: Floats, quality: Floats) -> Floats:
     return envelope
 
 
-def _estimate(pressure: Floats, ratios: Ratios) -> tuple[float, float, float, float]:
+def _estimate(cycle: Floats, ratios: Ratios) -> tuple[float, float, float, float]:
     """Systolic, diastolic and mean pressure, and the pulse rate."""
-    time_s, quality, cuff_mmhg, heights = _pulse_heights(pressure)
+    time_s, quality, cuff_mmhg, heights = _pulse_heights(_deflation(cycle))
     envelope = _envelope(cuff_mmhg, heights, quality)
     top = int(envelope.argmax())
     if envelope[top] < LEAST_HEIGHT_MMHG:
@@ -180,7 +180,8 @@ def _estimate(pressure: Floats, ratios: Ratios) -> tuple[float, float, float, fl
     if quality[used].mean() < LEAST_QUALITY:
         raise _Unreadable("no_pulses")
     if systolic is None:
-        raise _Unreadable("started_too_low")
+        skipped_mmhg = np.nanmax(cycle) - cuff_mmhg[0]
+        raise _Unreadable("too_fast" if skipped_mmhg > LEAST_DROP_MMHG else "started_too_low")
     if diastolic is None:
         raise _Unreadable("stopped_too_high")
     if first + last + 1 < LEAST_PULSES:

@@ -4,7 +4,6 @@ A pulse is a steep upstroke: a peak of the band-passed slope that stands out fro
 decision rests on a fixed stretch of signal around it, so chunk size never changes a result.
 """
 
-from bisect import bisect_left
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -38,13 +37,12 @@ _LAGS = np.arange(-REACH, REACH + 1)
 _RIVALRY = np.interp(_LAGS, [-24, -19, -10, -9, 9, 10, 24], [0.15, 0.35, 0.9, 1, 1, 0.9, 0.05])
 LEAST_SHARE = 0.18
 """Of the steepest slope of the last few seconds."""
-ECHO_SHARE = 0.6
-LATEST_ECHO = 50
+ECHO_SHARE, LATEST_ECHO = 0.6, 50
 POLARITY_MEMORY = 0.99
+"""Per block: about 16 s."""
 WAVE_PER_SLOPE = 4.0
+"""A pulse is about this many of its steepest steps high."""
 LONGEST_RISE = 20
-FLAT_SHARE = 0.2
-HISTORY_S = 120.0
 
 
 class Pulses(NamedTuple):
@@ -65,9 +63,6 @@ class PulseDetector:
         self._last_peak = -np.inf
         self._upstrokes = History(3, np.full((3, 2), np.nan))
         self._judge = PulseJudge(optical)
-        self._block_slopes: Floats = np.empty(0)
-        self._good_times_s: list[float] = []
-        self._good_slopes: list[float] = []
 
     @property
     def decided_s(self) -> float:
@@ -79,7 +74,6 @@ class PulseDetector:
 
     def push(self, samples: Floats) -> Pulses:
         """The newly decided pulses. A sample that is not finite is missing."""
-        self._forget()
         batches = [samples[start : start + _BATCH] for start in range(0, len(samples), _BATCH)]
         found = [self._advance(self._resampler.push(batch)) for batch in batches]
         if len(found) == 1:
@@ -87,33 +81,17 @@ class PulseDetector:
         return Pulses(*map(np.concatenate, zip(_no_pulses(), *found, strict=True)))
 
     def finish(self) -> Pulses:
-        return self._advance(
-            np.full(_FILTER_DELAY + REACH + BLOCK * (1 if self._decided else SPAN_BLOCKS), np.nan)
-        )
+        return self._advance(np.full(_FILTER_DELAY + REACH + BLOCK * self._least_blocks, np.nan))
 
-    def is_flat(self, start_s: float, end_s: float) -> bool:
-        """Whether the signal was there throughout, and far weaker than the last good pulses before it.
-
-        Noise is not flat, and neither is a sensor that has seen no pulse yet. It knows what the latest
-        push decided, and the two minutes before.
-        """
-        first_kept = self._decided // BLOCK - len(self._block_slopes)
-        first, last = (round(time_s * RATE_HZ / BLOCK) - first_kept for time_s in (start_s, end_s))
-        before = bisect_left(self._good_times_s, start_s)
-        slopes = self._block_slopes[first:last]
-        if first < 0 or not before or not len(slopes):
-            return False
-        return bool(slopes.max() < FLAT_SHARE * np.median(self._good_slopes[max(0, before - 5) : before]))
-
-    def _forget(self) -> None:
-        self._block_slopes = self._block_slopes[-round(HISTORY_S * RATE_HZ / BLOCK) :]
-        old = max(0, bisect_left(self._good_times_s, self.decided_s - HISTORY_S) - 5)
-        del self._good_times_s[:old], self._good_slopes[:old]
+    @property
+    def _least_blocks(self) -> int:
+        """The first span is judged as a whole, so that its polarity and scale are known from its start."""
+        return 1 if self._decided else SPAN_BLOCKS
 
     def _advance(self, levels: Floats) -> Pulses:
         self._levels = levels = np.concatenate([self._levels, levels])
         blocks = (len(levels) - 1 - 2 * _FILTER_DELAY - _PAST - REACH) // BLOCK
-        if blocks < (1 if self._decided else SPAN_BLOCKS):
+        if blocks < self._least_blocks:
             return _no_pulses()
         slopes = _slopes(levels[: 1 + 2 * _FILTER_DELAY + _PAST + blocks * BLOCK + REACH])
         first = self._decided - _PAST
@@ -135,13 +113,9 @@ class PulseDetector:
         upstrokes, signs = upstrokes[is_new], signs[is_new]
         time_s = peaks[is_new] / RATE_HZ + self._resampler.offset_s
         quality = self._judge.rate(slopes, first, upstrokes, signs)
+        # Where the signal breaks off on the way up, the peak is the gap's and not the pulse's.
         is_kept = ~slopes.missing[np.rint(peaks[is_new]).astype(int) - first + 1]
-        upstrokes, time_s, quality = upstrokes[is_kept], time_s[is_kept], quality[is_kept]
-
-        is_good = quality >= GOOD_QUALITY
-        self._good_times_s += time_s[is_good].tolist()
-        self._good_slopes += np.abs(slopes.band[upstrokes[is_good]]).tolist()
-        return Pulses(time_s, quality)
+        return Pulses(time_s[is_kept], quality[is_kept])
 
     def _find_upstrokes(self, slopes: Slopes, blocks: int) -> tuple[Ints, Floats]:
         """Where the new blocks hold an upstroke, and whether the signal goes up (1) or down (-1) in it."""
@@ -149,7 +123,6 @@ class PulseDetector:
         steepest = np.abs(by_block).max(axis=0)
         new = slice(2 * SPAN_BLOCKS, 2 * SPAN_BLOCKS + blocks)
         known = np.where(slopes.missing[::BLOCK], np.inf, steepest)
-        self._block_slopes = np.concatenate([self._block_slopes, known[new]])
 
         # The lower of two spans, so that one jolt cannot hide the pulses that follow it.
         span = SPAN_BLOCKS + REACH // BLOCK

@@ -135,19 +135,6 @@ def test_no_finger_is_never_good(name, rate_hz):
     assert not len(good_times_s(NOT_A_PULSE[name](times_s, noise, rate_hz), rate_hz))
 
 
-def test_flat_means_present_and_far_weaker_than_the_last_pulses():
-    def is_flat(samples):
-        detector = PulseDetector(100)
-        detector.push(samples)
-        return detector.is_flat(18, 22)
-
-    assert is_flat(take("asystole").ppg)
-    assert not is_flat(take().ppg)
-    assert not is_flat(take("noisy").ppg)
-    assert not is_flat(np.zeros(4000))
-    assert not is_flat(np.where(np.arange(4000) < 1600, take().ppg, np.nan))
-
-
 def test_capnobase_has_under_one_error_in_a_thousand(data_dir):
     import wfdb
 
