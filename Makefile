@@ -33,5 +33,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/test-installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[hub,lab,dev]'
+	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[hub,lab,federated,spark,dev]'
 	touch $@

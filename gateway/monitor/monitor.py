@@ -18,6 +18,7 @@ from pulsegate.gateway.monitor.ecg_channel import (
 from pulsegate.gateway.monitor.events import Event, Summary
 from pulsegate.gateway.monitor.feed import PIECE_S, Feed
 from pulsegate.gateway.monitor.heart import Heart
+from pulsegate.gateway.monitor.level import HEART_KINDS, LevelJudge, Verdict
 from pulsegate.gateway.monitor.pulse_channel import CuffChannel, PulseChannel
 from pulsegate.gateway.monitor.reports import model_outputs, window_vitals
 from pulsegate.gateway.monitor.setup import Models, MonitorSettings
@@ -46,23 +47,10 @@ from pulsegate.sensors.chunks import (
     Waveform,
 )
 
+STEPS_PER_S = 1 / STEP_S
 NO_SIGNAL_AFTER_S = 300.0
-LONGEST_DOUBT_S = 45.0
-"""After an unknown, low waits this long at most for the hold times to decide on something suspect."""
 REFUSAL_SHOWN_S = 60.0
-HEART_KINDS = frozenset(
-    {
-        "asystole",
-        "vt_vf",
-        "bradycardia",
-        "tachycardia",
-        "af",
-        "frequent_ectopy",
-        "pause",
-        "irregular_pulse",
-        "window_model",
-    }
-)
+_NO_PROFILE = Profile()
 
 
 class Monitor:
@@ -92,13 +80,14 @@ class Monitor:
         self._coming: list[tuple[float, int, Pressure | Oxygen | Distance]] = []
         self._order = count()
         self._alarms = Alarms(alarm_prefix, open_alarms)
+        self._has_heart_signal = bool(self._ecg or self._pulse)
+        self._level = LevelJudge(self._alarms, self._heart if self._has_heart_signal else None)
         self._vote, self._exercise = WindowVote(), ExerciseResult()
         self._window: Window | None = None
         self._refusal: tuple[float, CuffRefusal] | None = None
         self._steps_done, self._now_s, self._ticked_s, self._usable_s = 0, 0.0, 0.0, 0.0
         self._end_s = math.inf
-        self._unknown_s: float | None = None
-        self._said: tuple[Level | None, list[str]] | None = None
+        self._said: Verdict | None = None
         self._start_rules()
         self._restore(self._readings)
 
@@ -195,13 +184,13 @@ class Monitor:
     def _step(self, events: list[Event], is_last: bool = False) -> None:
         number, first_event = self._steps_done, len(events)
         self._steps_done += 1
-        step_end_s = round(self._steps_done * STEP_S, 1)
+        step_end_s = self._steps_done / STEPS_PER_S
         self._now_s = now_s = min(step_end_s, self._end_s)
         if self._coming or self._cuff:
             self._take_readings(step_end_s)
-        if self._ecg or self._pulse:
+        if self._has_heart_signal:
             self._heart.step(step_end_s, self._end_s, events)
-        if self._strips:
+        if self._strips and len(events) > first_event:
             self._strips.recent.extend(events[first_event:])
         ends_window = number % STEPS_PER_WINDOW == FIRST_WINDOW_STEP
         if ends_window or is_last:
@@ -243,7 +232,7 @@ class Monitor:
             causes = {finding.reason: Cause(finding.level) for finding in reversed(findings)} | causes
         if self._vote.level == 2:
             causes = causes | {"window_model": Cause(2)}
-        if not self._heart.unknown or not (self._ecg or self._pulse):
+        if not self._heart.unknown or not self._has_heart_signal:
             self._usable_s = self._now_s
         elif self._now_s - self._usable_s >= NO_SIGNAL_AFTER_S:
             causes = causes | {"no_signal": Cause(None, self._usable_s)}
@@ -261,44 +250,16 @@ class Monitor:
         return self._heart.is_readable if kind in HEART_KINDS or kind == "no_signal" else True
 
     def _unknown(self) -> str:
-        if self._ecg or self._pulse:
+        if self._has_heart_signal:
             return self._heart.unknown
-        pressure = self._readings.pressure
-        return (
-            ""
-            if pressure and self._now_s - pressure.time_s < self._settings.limits.pressure_expiry_s
-            else "no_reading"
-        )
+        age_s = self._now_s - self._readings.pressure.time_s if self._readings.pressure else math.inf
+        return "" if age_s < self._settings.limits.pressure_expiry_s else "no_reading"
 
     def _say_risk(self, events: list[Event], anyway: bool) -> None:
-        unknown = self._unknown()
-        level: Level | None = None if unknown else 0
-        reasons: list[str] = []
-        if self._alarms.open:
-            # With the sensor off, an average rhythm is a memory and no longer a finding. A high one stays.
-            is_off = unknown not in ("", "noise", "mains_hum")
-            alarms = [
-                alarm
-                for alarm in self._alarms.by_urgency()
-                if not (is_off and alarm.level == 1 and alarm.kind in HEART_KINDS)
-            ]
-            reasons = [alarm.kind for alarm in alarms]
-            level = (alarms[0].level if alarms else None) or level
-        if self._vote.level == 1 and not unknown and not level:
-            level, reasons = 1, ["window_model", *reasons]
-        if unknown:
-            self._unknown_s = self._now_s
-        elif level == 0 and self._unknown_s is not None:
-            has_heart = self._ecg or self._pulse
-            if has_heart and self._now_s - self._unknown_s < LONGEST_DOUBT_S and self._heart.is_suspect():
-                level, unknown = None, "warming_up"
-            else:
-                self._unknown_s = None
-        if unknown:
-            reasons.insert(len(reasons) - ("no_signal" in reasons), unknown)
-        if anyway or (level, reasons) != self._said:
-            self._said = (level, reasons)
-            events.append(Event(self._now_s, self._risk(level, reasons + self._notes())))
+        verdict = self._level.judge(self._now_s, self._unknown(), self._vote.level == 1)
+        if anyway or verdict != self._said:
+            level, reasons = self._said = verdict
+            events.append(Event(self._now_s, self._risk(level, [*reasons, *self._notes()])))
 
     def _notes(self) -> list[str]:
         notes = self._readings.notes(self._now_s) if self._unknown() else []
@@ -332,6 +293,3 @@ class Monitor:
                 self._now_s, ecg_bpm or pulse_bpm, from_window.get("breathing_rate_per_min")
             ),
         )
-
-
-_NO_PROFILE = Profile()

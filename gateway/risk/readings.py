@@ -67,6 +67,8 @@ class Readings:
 
     def findings(self, time_s: float) -> list[Finding]:
         """The most severe first."""
+        if not (self._oxygen or self.pressure or self._unseen or self._earlier_pressure):
+            return []
         spo2_level = self._spo2_level if self._has_oxygen(time_s) else 0
         severe = self._unseen | {SPO2_SEVERE} if spo2_level == 2 else self._unseen
         found = [Finding(reason, 2) for reason in sorted(severe)]
