@@ -2,13 +2,18 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
-MISSING_WORDS = frozenset({"", "?", "-", "--", ".", "na", "n/a", "n.a.", "#n/a", "nan", "<na>", "null"})
-NO_NUMBER_WORDS = MISSING_WORDS | {"none", "unknown", "missing"}
-"""These last three are real answers in a column of categories."""
+_SHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+MISSING_WORDS = (
+    frozenset({"", "?", "-", "--", ".", "na", "n/a", "n.a.", "nan", "<na>", "null"}) | _SHEET_ERRORS
+)
+NO_NUMBER_WORDS = MISSING_WORDS | {"none", "unknown", "missing", "inf", "-inf", "infinity", "-infinity"}
+"""The added words may be real answers in a column of categories."""
 
 _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_WITH_UNIT = re.compile(r"([+-]?[\d.,]*\d) ?((?:[^\W\d]|[%°$£€¥])[^\s\d]*[23]?)")
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}([, '\u2019]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([. '\u2019]\d{3})+(,\d*)?"),
@@ -19,21 +24,32 @@ def tidy(cell: object) -> str:
     return "" if cell is None else " ".join(str(cell).split())
 
 
+def _folded(cell: object) -> str:
+    return unicodedata.normalize("NFKC", tidy(cell)).casefold()
+
+
 def name_key(name: object) -> str:
     """`Max HR`, `max_hr` and `MaxHR` name the same column."""
-    return re.sub(r"[\s_.-]", "", str(name)).casefold()
+    return re.sub(r"[\s_.-]", "", _folded(name))
 
 
 def parse_number(cell: object, decimal: str = ".") -> float | None:
     """NaN for a missing value, and None for text. `decimal` settles what `1,234` and `1.234` mean."""
     if isinstance(cell, int | float):
         return float(cell)
-    text = tidy(cell).casefold().replace("\N{MINUS SIGN}", "-")
+    text = _folded(cell).replace("\N{MINUS SIGN}", "-")
     if text in NO_NUMBER_WORDS:
         return math.nan
     if _GROUPED[decimal].fullmatch(text):
         text = re.sub(rf"[^\d{decimal}-]", "", text)
     return float(text.replace(",", ".")) if _PLAIN.fullmatch(text) else None
+
+
+def split_unit(cell: object) -> tuple[float, str] | None:
+    """`140 mmHg` as (140, "mmhg"); None for any other kind of cell."""
+    match = _WITH_UNIT.fullmatch(re.sub(r"^([$£€¥]) ?(.*)", r"\2\1", _folded(cell)))
+    number = match and parse_number(match[1])
+    return (number, match[2]) if match and number is not None else None
 
 
 def is_number(cell: object) -> bool:
@@ -43,10 +59,10 @@ def is_number(cell: object) -> bool:
 
 def category_key(cell: object) -> str | None:
     """One spelling for each category: `3.0` is `3`, and `Flat ` is `flat`. None for a missing value."""
-    text = tidy(cell).casefold()
+    text = _folded(cell)
     if text in MISSING_WORDS:
         return None
-    return f"{parse_number(text):.15g}" if is_number(text) else text
+    return f"{parse_number(text):.15g}" if is_number(text) else text.removesuffix(".")
 
 
 def decimal_mark(cells: list[str], separator: str) -> str:

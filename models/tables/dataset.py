@@ -71,8 +71,9 @@ def from_frame(
     levels: int | None = None,
     group: str | None = None,
     drop: Sequence[str] = (),
+    agreed: Schema | None = None,
 ) -> Dataset:
-    """The same for a table in memory. `files` names each row's source."""
+    """The same for a table in memory. `files` names each row's source; `agreed` says how to read columns."""
     table = table.drop(columns=[find_column(name, table.columns) for name in drop])
     target = find_column(target, table.columns) if target else choose_target(table)
     labels, class_names = read_classes(table, target, levels)
@@ -89,6 +90,9 @@ def from_frame(
     groups, group_names = pd.factorize(sources)
 
     columns, identifiers = _describe(table)
+    if agreed:
+        table = table.rename(columns={find_column(c.name, table.columns): c.name for c in agreed.columns})
+        columns, identifiers = list(agreed.columns), [name for name in identifiers if name in table.columns]
     if identifiers:
         warnings.append(f"Left out as identifier columns or free text: {listed(identifiers)}.")
     if not columns:
@@ -135,7 +139,9 @@ def _impossible_values(table: pd.DataFrame, columns: list[Column], values: dict[
     counts = {}
     for column in columns:
         if column.possible != Column("").possible:
-            as_written = column_values(Column(column.name, flag=column.flag), table[column.name])
+            as_written = column_values(
+                Column(column.name, flag=column.flag, unit=column.unit), table[column.name]
+            )
             # -9 is UCI's own mark for a missing value.
             counts[column.name] = (
                 np.isnan(values[column.name]) & np.isfinite(as_written) & (as_written != -9)

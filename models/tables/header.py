@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pulsegate.common.errors import InputError
 from pulsegate.models.tables.cells import decimal_mark, is_number, name_key, parse_number, tidy
-from pulsegate.models.tables.layouts import headerless_names
+from pulsegate.models.tables.layouts import TARGET_NAMES, headerless_names
 
 MOST_COLUMNS = 5000
 
@@ -77,13 +77,9 @@ def _is_title(row: list[str], most_filled: int) -> bool:
 
 
 def _is_header(first: list[str], body: list[list[str]]) -> bool:
-    """Text above a column of numbers marks a header, and so does a row without any number."""
-    counted_from_zero = len(first) > 2 and first == [str(number) for number in range(len(first))]
-    return (
-        counted_from_zero
-        or not any(map(is_number, first))
-        or any(
-            parse_number(cell) is None and 2 * sum(is_number(row[position]) for row in body) > len(body)
-            for position, cell in enumerate(first)
-        )
-    )
+    """A row without any number is a header, and so is one with text above most of the columns of numbers."""
+    if not any(map(is_number, first)) or (len(first) > 2 and first == [str(n) for n in range(len(first))]):
+        return True
+    tops = [cell for at, cell in enumerate(first) if 2 * sum(is_number(row[at]) for row in body) > len(body)]
+    named = sum(parse_number(cell) is None for cell in tops)
+    return 2 * named > len(tops) or named > 1 or any(name_key(cell) in TARGET_NAMES[0] for cell in first)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pulsegate.common.errors import InputError
-from pulsegate.models.tables.cells import category_key, name_key, parse_number
+from pulsegate.models.tables.cells import category_key, name_key, parse_number, split_unit
 from pulsegate.models.tables.layouts import KAGGLE_HEART, POSSIBLE_BY_NAME, UCI_HEART, has_heart_columns
 from pulsegate.models.tables.reading import column_values
 from pulsegate.models.tables.schema import Column
@@ -46,7 +46,16 @@ def infer_column(name: str, cells: pd.Series) -> Column | None:
         with suppress(InputError):
             if {value for cell in counts.index if not math.isnan(value := flag.value(cell))} <= {0, 1}:
                 return flag
-    if not text_rows or (len(numbers) > MOST_CODES and text_rows < len(cells) / 2):
+    quantities = [
+        quantity for cell in counts.index if isinstance(cell, str) and (quantity := split_unit(cell))
+    ]
+    units = Counter(unit for _, unit in quantities)
+    are_grades = len(units) > 1 and len(quantities) <= MOST_CODES  # Such as 1a, 1b and 2a.
+    if 2 * len(quantities) > len(counts) and len(units) <= 2 and not are_grades:
+        numbers = np.append(numbers, [number for number, _ in quantities])
+        return msgspec.structs.replace(_measurement(name, numbers), unit=units.most_common(1)[0][0])
+    # A little text among numbers is a slip, which `Column.value` then points out.
+    if text_rows <= counts.sum() * (0.5 if len(numbers) > MOST_CODES else 0.02):
         return None if _counts_rows(name, cells, len(numbers)) else _measurement(name, numbers)
 
     categories: Counter[str] = Counter()

@@ -47,8 +47,9 @@ _POSSIBLE = {
 POSSIBLE_BY_NAME = {name: limits for names, limits in _POSSIBLE.items() for name in names.split()}
 
 TARGET_NAMES = (
-    "target label class outcome diagnosis prognosis",
-    "num y output result condition disease heartdisease cardio tenyearchd chd deathevent risk risklevel",
+    {"target", "label", "class", "outcome", "diagnosis", "prognosis"},
+    {"num", "y", "output", "result", "condition", "disease", "heartdisease", "cardio", "tenyearchd", "chd"}
+    | {"deathevent", "risk", "risklevel", "classification", "stroke", "heartdiseaseorattack"},
 )
 """Names that mark a target: the sure ones, then the likely ones."""
 

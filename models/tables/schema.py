@@ -8,7 +8,7 @@ import numpy as np
 
 from pulsegate.common.arrays import Floats, Ints
 from pulsegate.common.errors import InputError
-from pulsegate.models.tables.cells import category_key, name_key, parse_number, tidy
+from pulsegate.models.tables.cells import category_key, name_key, parse_number, split_unit, tidy
 
 FLAG_WORDS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
 SEX_WORDS = {"male": 1.0, "m": 1.0, "female": 0.0, "f": 0.0}
@@ -24,12 +24,16 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     """The categories are a fixed list of codes, so another code means another coding, and is refused."""
     flag: bool = False
     """A column of 0 and 1, which may also be written as words."""
+    unit: str = ""
+    """What may follow the number in a cell."""
     possible: tuple[float, float] = (-LARGEST, LARGEST)
     """A number outside this range, such as a cholesterol of 0, counts as missing."""
 
     def value(self, cell: object) -> float:
         """The cell's number, or the position of its category. NaN if missing, impossible or never seen."""
         number = parse_number(cell)
+        if number is None and self.unit and (quantity := split_unit(cell)) and quantity[1] == self.unit:
+            number = quantity[0]
         impossible = number is not None and not self.possible[0] <= number <= self.possible[1]
         if self.categories:
             key = category_key(cell)
@@ -43,7 +47,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
             words = FLAG_WORDS | (SEX_WORDS if name_key(self.name) in ("sex", "gender", "male") else {})
             number = words.get(tidy(cell).casefold())
         if number is None:
-            raise InputError(f"{self.name} is '{tidy(cell)}', which is not a number. Correct or empty it")
+            wanted = f"a number in {self.unit}" if self.unit else "a number"
+            raise InputError(f"{self.name} is '{tidy(cell)}', which is not {wanted}. Correct or empty it")
         return math.nan if impossible else number
 
 

@@ -42,7 +42,7 @@ def find_column(wanted: str, names: Iterable[str]) -> str:
 def choose_target(table: pd.DataFrame) -> str:
     """The one column whose name marks a target; or else the last, if no other could be meant."""
     for known in TARGET_NAMES:
-        named: list[str] = [name for name in table.columns if name_key(name) in known.split()]
+        named: list[str] = [name for name in table.columns if name_key(name) in known]
         if len(named) == 1:
             return named[0]
         if named:
@@ -63,7 +63,7 @@ def read_classes(table: pd.DataFrame, target: str, levels: int | None) -> tuple[
     spelling = {
         key: key if is_number(key) else tidy(cell) for key, cell in zip(keys, cells, strict=True) if key
     }
-    ordered = sorted(spelling, key=_risk_order)
+    ordered = sorted(spelling, key=risk_order)
     if len(ordered) > min(MOST_CLASSES, max(5, len(table) / 2)):
         raise InputError(
             f"the target {target} has {len(ordered):,} different values, so it is not a column of classes. "
@@ -89,7 +89,7 @@ def read_classes(table: pd.DataFrame, target: str, levels: int | None) -> tuple[
     return np.where(classes >= 0, np.searchsorted(present, classes), -1), tuple(names[i] for i in present)
 
 
-def _risk_order(key: str) -> tuple[float, str]:
+def risk_order(key: str) -> tuple[float, str]:
     if is_number(key):
         return float(key), key
     first_word = key.replace("_", " ").replace("-", " ").split()[:1]

@@ -1,6 +1,5 @@
 """Writes batches of results as CSV, JSON lines or Parquet."""
 
-import functools
 import os
 import re
 from collections.abc import Iterable
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from pulsegate.common.errors import InputError, needs_extra
 
 DECIMALS = 5
+MOST_PADDED_BYTES = 20_000_000
 _FORMULA = re.compile(r"(?!-?\d+(\.\d+)?\Z)[=+@\t\r-]")
 _NEEDS_CARE = re.compile(r'[,;"\r\n=+@\t-]')
 
@@ -40,12 +40,12 @@ def write_file(batches: Iterable[pd.DataFrame], path: Path, *, as_json: bool = F
 
 
 def write_csv(batches: Iterable[pd.DataFrame], file: BinaryIO) -> None:
-    """Several times as fast as `to_csv`, because floats here are probabilities, and can be looked up."""
+    """Several times as fast as `to_csv`, as it knows that results hold only counts and probabilities."""
     for number, batch in enumerate(batches):
         if number == 0:
             file.write(",".join(map(_as_text, batch.columns)).encode() + b"\n")
-        columns = [_cells(batch[name]) for name in batch.columns]
-        file.write("\n".join(map(",".join, zip(*columns, strict=True))).encode() + b"\n")
+        if len(batch):
+            file.write(_lines(batch))
 
 
 def write_json_lines(batches: Iterable[pd.DataFrame], file: BinaryIO) -> None:
@@ -65,21 +65,45 @@ def write_parquet(batches: Iterable[pd.DataFrame], file: BinaryIO) -> None:
             writer.write_table(table)
 
 
-def _cells(column: pd.Series) -> list[str]:
-    if column.dtype.kind == "f":
-        return list(_probability_texts()[np.rint(column.to_numpy() * 10**DECIMALS).astype(int)].tolist())
-    if column.dtype.kind in "iu":
-        return list(map(str, column.tolist()))
-    if column.dtype == "category":
-        texts = np.array([_as_text(label) for label in column.cat.categories], dtype=object)
-        return list(texts[column.cat.codes].tolist())
-    cells: list[str] = column.fillna("").tolist()
-    return list(map(_as_text, cells)) if _NEEDS_CARE.search("".join(cells)) else cells
+def _lines(batch: pd.DataFrame) -> bytes:
+    """Each column becomes a block of bytes padded with NUL, which goes once the blocks stand side by side."""
+    texts = {name: _texts(batch[name]) for name in batch.columns if batch[name].dtype == "string"}
+    widest = sum(max(map(len, cells)) for cells in texts.values())
+    if len(batch) > 1 and widest * len(batch) > MOST_PADDED_BYTES:
+        return _lines(batch[: len(batch) // 2]) + _lines(batch[len(batch) // 2 :])
+    blocks = []
+    for name, column in batch.items():
+        if name in texts:
+            block = _padded(texts[name])
+        elif column.dtype == "category":
+            block = _padded([_as_text(label).encode() for label in column.cat.categories])[column.cat.codes]
+        elif column.dtype.kind == "f":
+            digits = _digits(np.rint(column.to_numpy() * 10**DECIMALS), fewest=DECIMALS + 1)
+            block = np.insert(digits, 1, ord("."), axis=1)
+        else:
+            block = _digits(column.to_numpy(), fewest=1)
+        blocks += [block, np.full((len(batch), 1), ord(","), np.uint8)]
+    blocks[-1][:] = ord("\n")
+    return np.hstack(blocks).tobytes().translate(None, b"\0")
 
 
-@functools.cache
-def _probability_texts() -> NDArray[Any]:
-    return np.array([f"{step / 10**DECIMALS:.{DECIMALS}f}" for step in range(10**DECIMALS + 1)], dtype=object)
+def _texts(column: pd.Series) -> list[bytes]:
+    cells: list[str] = column.to_numpy(object, na_value="").tolist()
+    return list(map(str.encode, map(_as_text, cells) if _NEEDS_CARE.search("".join(cells)) else cells))
+
+
+def _padded(cells: list[bytes]) -> NDArray[np.uint8]:
+    return np.array(cells).view(np.uint8).reshape(len(cells), -1)
+
+
+def _digits(whole_numbers: NDArray[Any], fewest: int) -> NDArray[np.uint8]:
+    rest = whole_numbers.astype(np.uint64)
+    digits = np.empty((max(fewest, len(str(rest.max()))), len(rest)), np.uint8)
+    for place, row in enumerate(digits[::-1]):
+        tens = rest // 10
+        row[:] = (rest - 10 * tens + ord("0")) * (place < fewest or rest > 0)
+        rest = tens
+    return digits.T
 
 
 def _as_text(cell: str) -> str:

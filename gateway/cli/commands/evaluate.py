@@ -98,7 +98,7 @@ def papers(
         options.warn(f"{folder} has no {name}, so its rows are left out." for name in absent)
         results = []
         with options.progress_bar("Experiments") as progress:
-            for experiment in experiments:
-                progress(len(results), len(experiments))
+            for done, experiment in enumerate(experiments):
+                progress(done, len(experiments))
                 results.append(measure(experiment, folder, seed, jobs))
     print(to_markdown(results))

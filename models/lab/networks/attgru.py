@@ -62,15 +62,18 @@ class AttentionNetwork(TorchNetwork):
         for layer in range(LAYERS):
             if self.attention:
                 keys = torch.baddbmm(parts[f"key_bias{layer}"][..., None], parts[f"key{layer}"], steps).tanh()
-                scores = (parts[f"query{layer}"] @ keys).unflatten(2, (-1, rows))
+                scores = (parts[f"query{layer}"] @ keys).reshape(len(keys), 1, -1, rows)
                 steps = steps * (self.columns * scores.softmax(2)).flatten(2)
             sizes = [2 * units, units]
             biases, inputs = (
-                parts[f"bias{layer}"][..., None].split(sizes, 1),
-                parts[f"input{layer}"].split(sizes, 1),
+                parts[f"bias{layer}"][..., None].split_with_sizes(sizes, 1),
+                parts[f"input{layer}"].split_with_sizes(sizes, 1),
             )
-            drives = (torch.baddbmm(*pair, steps).split(rows, 2) for pair in zip(biases, inputs, strict=True))
-            to_gates, to_new = parts[f"recurrent{layer}"].split(sizes, 1)
+            drives = (
+                torch.baddbmm(*pair, steps).chunk(self.columns, 2)
+                for pair in zip(biases, inputs, strict=True)
+            )
+            to_gates, to_new = parts[f"recurrent{layer}"].split_with_sizes(sizes, 1)
             state, states = torch.zeros(len(steps), units, rows), []
             for gate_drive, new_drive in zip(*drives, strict=True):
                 update, reset = torch.baddbmm(gate_drive, to_gates, state).sigmoid_().chunk(2, 1)

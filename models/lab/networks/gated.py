@@ -60,12 +60,16 @@ class GatedNetwork:
                     error = layers[layer][0].T @ error * (1 - inputs[layer] ** 2)
         return loss, gradient
 
-    def descend(self, weights: Floats, rows: Rows, l2: float, iterations: int) -> Floats:
-        """L-BFGS on the summed log loss plus `l2` times the penalty. The gates stay as they are."""
+    def descend(self, weights: Floats, rows: Rows, l2: float, iterations: int, tether: float = 0.0) -> Floats:
+        """L-BFGS on the summed log loss plus `l2` times the penalty. The gates stay as they are.
+
+        `tether` weighs half the squared distance from the starting `weights`, to hold a site near the rest.
+        """
 
         def cost(trial: Floats) -> tuple[float, Floats]:
             loss, gradient = self.loss_and_gradient(trial, rows)
-            loss += l2 * float(self.penalty(trial))
+            loss += l2 * float(self.penalty(trial)) + tether / 2 * float(((trial - weights) ** 2).sum())
+            gradient += tether * (trial - weights)
             return loss / len(rows), (gradient + l2 * trial * self.is_weight) / len(rows)
 
         options = {"maxiter": iterations, "ftol": 1e-7}

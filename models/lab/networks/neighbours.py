@@ -10,7 +10,7 @@ from pulsegate.common.arrays import Bools, Floats, Ints
 from pulsegate.models.lab.base import Classifier, normalised, sample_rows
 from pulsegate.models.lab.export import GraphBuilder
 
-TIE_SHARE, TIE_FLOOR = 0.005, 1e-5
+TIE_SHARE, TIE_FLOOR = 0.01, 5e-4
 """A row this little beyond the k-th still has part of a vote, so row order and rounding decide nothing."""
 
 
@@ -71,7 +71,7 @@ class MaskJudge:
 
 
 class NearestNeighbours(Classifier):
-    """Euclidean majority vote. The model is its training rows: up to `most_rows` of them, drawn at random."""
+    """Euclidean vote on standardised columns. The model is its training rows, or `most_rows` of them."""
 
     def __init__(
         self, neighbours: int | None = None, most_rows: int | None = 10_000, random_state: int | None = 0

@@ -64,7 +64,7 @@ class RBMClassifier(Classifier):
 
     def standardise(self, features: Floats) -> Floats:
         """The network's input. Centred columns make the search far better conditioned than 0..1 does."""
-        return (features - self.mean_) / self.deviation_
+        return np.asarray((features - self.mean_) / self.deviation_)
 
     def notes(self, feature_names: Sequence[str]) -> list[str]:
         in_use = round(float(self.network_.open_share(self.weights_)) * sum(self.hidden))

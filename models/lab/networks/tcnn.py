@@ -16,6 +16,7 @@ from pulsegate.models.lab.optimisers import MothFlame, Optimiser
 
 MOTHS = MothFlame(population=20, iterations=40)
 TAPS = 3
+BEND_DECAY = 20.0
 
 
 class ConvolutionalNetwork(TorchNetwork):
@@ -23,9 +24,15 @@ class ConvolutionalNetwork(TorchNetwork):
 
     The convolution is linear, so its batch statistics follow from the mean and covariance of the training
     windows. They are then the same for any batch, and for any candidate of a swarm.
+
+    Filters start in pairs of opposite sign. The difference of a pair's pooled maps is nearly linear in the
+    row, and their sum holds the bends. The dense layer weighs those two, and the sum decays far
+    faster: a small table then gets a nearly linear model, and a large one whatever it can support.
     """
 
     def __init__(self, features: Floats, filters: int, class_share: Floats, rng: np.random.Generator) -> None:
+        if filters % 2:
+            raise ValueError("filters come in pairs, so their number must be even")
         columns = features.shape[1]
         self.padding = TAPS - 1, columns % 2
         self.width = filters * (columns + columns % 2)
@@ -40,14 +47,16 @@ class ConvolutionalNetwork(TorchNetwork):
                 "kernels": (filters, TAPS),
                 "gain": (filters,),
                 "shift": (filters,),
-                "dense": (len(class_share), self.width // 2),
+                "dense_differences": (len(class_share), self.width // 4),
+                "dense_sums": (len(class_share), self.width // 4),
                 "bias": (len(class_share),),
             }
         )
         mask = self.layout.mask
-        self.start = rng.normal(size=self.layout.size) * mask("kernels") + 0.75 * mask("gates") + mask("gain")
-        self.layout.split(self.start)["bias"][:] = np.log(class_share)
-        self.decay = mask("dense") + mask("kernels") + mask("gain") + mask("shift")
+        self.start = 0.75 * mask("gates") + mask("gain") + 2 * mask("shift")
+        parts, kernels = self.layout.split(self.start), rng.normal(size=(filters // 2, TAPS))
+        parts["kernels"][:], parts["bias"][:] = np.vstack([kernels, -kernels]), np.log(class_share)
+        self.decay = 1 - mask("gates") - mask("bias") + (BEND_DECAY - 1) * mask("dense_sums")
         self.tunable = mask("dense") + mask("bias")
 
     def forward(self, parts: dict[str, Tensor], features: Tensor) -> Tensor:
@@ -61,15 +70,20 @@ class ConvolutionalNetwork(TorchNetwork):
         )
         # Pooling before the offset and the ReLU gives the same maps for half the work.
         maps = (torch.maximum(even, odd) + offsets[..., None]).relu_()
-        return parts["dense"] @ maps.reshape(len(maps), self.width // 2, -1) + parts["bias"][..., None]
+        return self._dense(parts) @ maps.reshape(len(maps), self.width // 2, -1) + parts["bias"][..., None]
 
     def write_onnx(self, graph: GraphBuilder, rows: str, weights: Floats) -> str:
         parts = self.layout.split(weights)
-        kernels, offsets = self._normalised(self.layout.split(torch.tensor(weights, dtype=torch.float32)))
+        tensors = self.layout.split(torch.tensor(weights, dtype=torch.float32))
+        (kernels, offsets), dense = self._normalised(tensors), self._dense(tensors).numpy()
         gated = graph("Unsqueeze", graph("Mul", rows, parts["gates"] > 0.5), [1])
         maps = graph("Conv", gated, kernels.numpy()[:, None], offsets.numpy(), pads=list(self.padding))
         pooled = graph("MaxPool", graph("Relu", maps), kernel_shape=[2], strides=[2])
-        return graph("Softmax", graph.dense(graph("Flatten", pooled), parts["dense"], parts["bias"]))
+        return graph("Softmax", graph.dense(graph("Flatten", pooled), dense, parts["bias"]))
+
+    def _dense(self, parts: dict[str, Tensor]) -> Tensor:
+        sums, differences = parts["dense_sums"], parts["dense_differences"]
+        return torch.cat([sums + differences, sums - differences], -1)
 
     def _normalised(self, parts: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """The kernels and offsets with batch normalisation folded in."""
@@ -91,7 +105,7 @@ class TCNN(TunedClassifier):
         gradient: bool = True,
         epochs: int = 20,
         learning_rate: float = 0.01,
-        l2: float = 50.0,
+        l2: float = 100.0,
         swarm_rows: int | None = 1000,
         scorer: Scorer = mean_loss,
         random_state: int | None = 0,

@@ -26,8 +26,13 @@ class Measurement:
     leaks: dict[str, Outcome]
 
 
-def measure(experiment: Experiment, folder: Path, seed: int = 0, jobs: int | None = None) -> Measurement:
-    """10 folds, dealt three times for a small table; one 80/20 split for a large one; 5 folds for a leak."""
+def measure(
+    experiment: Experiment, folder: Path, seed: int = 0, jobs: int | None = None, repeats: int = 3
+) -> Measurement:
+    """10 folds, dealt `repeats` times for a small table; one 80/20 split for a large one.
+
+    A leak gets 5 folds.
+    """
     audited = audit(_load(experiment, folder))
     dataset, rows = audited.dataset, len(audited.families)
 
@@ -38,7 +43,7 @@ def measure(experiment: Experiment, folder: Path, seed: int = 0, jobs: int | Non
 
     system = make_system(experiment.model, seed=seed)
     plain = baselines(rows, len(dataset.class_names), seed)
-    folds = split(audited, 10, 3 if rows < SMALL_ROWS and len(dataset.class_names) <= 3 else 1)
+    folds = split(audited, 10, repeats if rows < SMALL_ROWS and len(dataset.class_names) <= 3 else 1)
     default, *others = cross_validate([system, *plain.values()], dataset, folds, jobs)
     swarm_alone = make_system(experiment.model, as_published=True, seed=seed)
     (as_published,) = cross_validate([swarm_alone], dataset, split(audited, 10), jobs)

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from pulsegate.common.arrays import Floats
+from pulsegate.common.arrays import Bools, Floats, Ints
 from pulsegate.models.lab.base import Transformer, describe_support, sample_rows
 from pulsegate.models.lab.export import GraphBuilder
+from pulsegate.models.signal.ranking import rank_features
 
 EPSILON = 1e-9
 
@@ -37,7 +38,7 @@ def anomalous_centres(centred: Floats, most: int) -> Floats:
 def weighted_distances(rows: Floats, centres: Floats, weights: Floats, beta: float) -> Floats:
     """[rows, clusters]: each cluster's own weighted Minkowski distance, to the power `beta`."""
     pairs = zip(centres, weights, strict=True)
-    return (
+    return np.asarray(
         np.column_stack([np.abs(rows - centre) ** beta @ weight**beta for centre, weight in pairs]) + EPSILON
     )
 
@@ -52,6 +53,7 @@ class IMFWKCA(Transformer):
 
     Whitening, with `ridge` added to the covariance, makes the distance Mahalanobis. `smoothing` adds that
     share of a cluster's mean dispersion to each column's; without it a yes/no column takes all the weight.
+    Clusters know nothing of disease, so when labels are given, a column that is related to them stays.
     """
 
     def __init__(
@@ -72,7 +74,8 @@ class IMFWKCA(Transformer):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        features = self._validated(X)
+        features, labels = (self._validated(X), None) if y is None else self._labelled(X, y)
+        spared = False if labels is None else _related_to(features, labels)
         features = features[sample_rows(len(features), 4000, self.random_state)]
         columns = features.shape[1]
         self.mean_ = features.mean(axis=0)
@@ -97,7 +100,7 @@ class IMFWKCA(Transformer):
             dispersion = np.array([pull @ np.abs(rows - centre) ** self.beta for pull, centre in pairs])
             dispersion += self.smoothing * dispersion.mean(axis=1, keepdims=True) + EPSILON
             self.weights_ = fuzzy_shares(dispersion, self.beta)
-        self.support_ = self.weights_.max(axis=0) >= 0.5 / columns
+        self.support_ = (self.weights_.max(axis=0) >= 0.5 / columns) | spared
         return self
 
     def memberships(self, X: ArrayLike) -> Floats:
@@ -132,3 +135,10 @@ class IMFWKCA(Transformer):
         whitened = (features - self.mean_) @ self.whitening_
         distances = weighted_distances(whitened, self.centres_, self.weights_, self.beta)
         return np.hstack([features[:, self.support_], fuzzy_shares(distances, self.alpha)])
+
+
+def _related_to(features: Floats, labels: Ints, bins: int = 4) -> Bools:
+    """Columns whose chi-square against the labels is above what chance gives on average."""
+    values = np.array([min(bins, len(np.unique(column))) for column in features.T])
+    freedom = (values - 1) * labels.max()
+    return np.asarray(rank_features(features, labels, bins=bins).chi_square > freedom)

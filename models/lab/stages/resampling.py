@@ -9,7 +9,7 @@ import numpy as np
 from imblearn.over_sampling import SMOTE
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.cluster import KMeans
+from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import silhouette_score
 from sklearn.metrics.cluster import contingency_matrix
@@ -18,14 +18,23 @@ from pulsegate.common.arrays import Floats, Ints
 from pulsegate.models.lab.base import sample_rows
 from pulsegate.models.tables.cells import listed
 
+MOST_K_MEANS_STEPS = 100
+
 Clusterer = Callable[[Floats, int, int | None], Ints]
 """From rows, a number of clusters and a seed to each row's cluster."""
 
 
+def first_centres(features: Floats, clusters: int, seed: int | None) -> Floats:
+    """k-means++, moved a little: coded rows often lie midway between two others, so rounding would decide."""
+    centres: Floats = kmeans_plusplus(features, clusters, random_state=seed)[0]
+    return centres + np.random.default_rng(seed).normal(0, 1e-4, centres.shape)
+
+
 def k_means(features: Floats, clusters: int, seed: int | None) -> Ints:
-    """Lloyd's iteration from a k-means++ start."""
+    """Lloyd's iteration until no row moves, which is a rule that every engine shares."""
+    model = KMeans(clusters, init=first_centres(features, clusters, seed), tol=0, max_iter=MOST_K_MEANS_STEPS)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Few distinct rows.
-        return np.asarray(KMeans(clusters, tol=1e-4, random_state=seed).fit_predict(features))
+        return np.asarray(model.fit_predict(features))
 
 
 def outlier_cluster(counts: Ints, largest_share: float) -> int | None:

@@ -1,14 +1,21 @@
 """Column statistics, and the stage that fills gaps and scales with them."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from onnx import TensorProto
 
 from pulsegate.common.arrays import Floats, Ints
 from pulsegate.models.lab.base import Transformer
 from pulsegate.models.lab.export import GraphBuilder
+from pulsegate.models.tables.schema import LARGEST
+
+BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,19 @@ class ColumnStatistics:
         return np.sqrt(np.where(variance > 1e-12 * self.mean**2, variance, 1.0))
 
 
+Summariser = Callable[[Floats], ColumnStatistics]
+
+
+def block_statistics(features: Floats) -> list[ColumnStatistics]:
+    """Fixed blocks, added in order, round alike however they are shared out among machines."""
+    blocks = (features[first : first + BLOCK_ROWS] for first in range(0, len(features), BLOCK_ROWS))
+    return [ColumnStatistics.of(np.asfortranarray(block)) for block in blocks]
+
+
+def summarise(features: Floats) -> ColumnStatistics:
+    return reduce(operator.add, block_statistics(features))
+
+
 class ColumnScaler(Transformer):
     """Fills gaps, holds values within the range seen in training, and scales each column.
 
@@ -62,17 +82,21 @@ class ColumnScaler(Transformer):
     accepts_missing = True
 
     def __init__(
-        self, method: Literal["minmax", "standard"] = "standard", fill: Literal["mean", "median"] = "mean"
+        self,
+        method: Literal["minmax", "standard"] = "standard",
+        fill: Literal["mean", "median"] = "mean",
+        summariser: Summariser = summarise,
     ) -> None:
         self.method = method
         self.fill = fill
+        self.summariser = summariser
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         features = self._validated(X)
         features = np.where(np.isnan(features).all(axis=0), 0.0, features)
         low, median, high = np.nanquantile(features, [0.02, 0.5, 0.98], axis=0)
         width = np.where(high > low, high - low, np.inf)
-        self.fit_statistics(ColumnStatistics.of(np.clip(features, low - width, high + width)))
+        self.fit_statistics(self.summariser(np.clip(features, low - width, high + width)))
         if self.fill == "median":
             self.fill_ = median
         return self
@@ -89,11 +113,17 @@ class ColumnScaler(Transformer):
         return self
 
     def write_onnx(self, graph: GraphBuilder, rows: str) -> str:
-        filled = graph("Where", graph("IsNaN", rows), self.fill_, rows)
-        held = graph("Min", graph("Max", filled, self.low_), self.high_)
-        return graph("Div", graph("Sub", held, self.offset_), self.scale_)
+        fill, low, high, offset, scale = (
+            graph.constant(values, np.float64)
+            for values in (self.fill_, self.low_, self.high_, self.offset_, self.scale_)
+        )
+        filled = graph("Where", graph("IsNaN", rows), fill, graph("Cast", rows, to=TensorProto.DOUBLE))
+        held = graph("Min", graph("Max", filled, low), high)
+        return graph("Cast", graph("Div", graph("Sub", held, offset), scale), to=TensorProto.FLOAT)
 
     def _transform(self, features: Floats) -> Floats:
-        filled = np.where(np.isnan(features), self.fill_, features)
+        # Rounded as the graph's input is, or the two would differ on a column that lies far from zero.
+        rounded = features.clip(-LARGEST, LARGEST).astype(np.float32)
+        filled = np.where(np.isnan(features), self.fill_, rounded)
         scaled: Floats = (np.clip(filled, self.low_, self.high_) - self.offset_) / self.scale_
         return scaled

@@ -7,7 +7,7 @@ from pulsegate.models.lab.networks.attgru import SHARKS, AttentionGRU
 from pulsegate.models.lab.networks.population import Scorer, mean_loss
 from pulsegate.models.lab.optimisers import Optimiser, WhiteShark
 from pulsegate.models.lab.stages.resampling import Balance, Clusterer, KMeansOutliers, k_means
-from pulsegate.models.lab.stages.scaling import ColumnScaler
+from pulsegate.models.lab.stages.scaling import ColumnScaler, Summariser, summarise
 from pulsegate.models.lab.stages.selection import RecursiveElimination
 from pulsegate.models.lab.systems.base import System
 
@@ -24,6 +24,7 @@ class AttGRUHMSI(System):
     optimiser : the swarm; None for Adam alone.
     gradient : train with Adam for `epochs`. False leaves every weight to the swarm, as the paper does.
     l2, swarm_rows, scorer : as in `EHORBM`; the decay is toward the first weights.
+    summariser : where the column statistics are added up.
     """
 
     as_published: ClassVar[Mapping[str, Any]] = {
@@ -55,6 +56,7 @@ class AttGRUHMSI(System):
         l2: float = 10.0,
         swarm_rows: int | None = 1000,
         scorer: Scorer = mean_loss,
+        summariser: Summariser = summarise,
         random_state: int | None = 0,
     ) -> None:
         self.units = units
@@ -69,12 +71,13 @@ class AttGRUHMSI(System):
         self.l2 = l2
         self.swarm_rows = swarm_rows
         self.scorer = scorer
+        self.summariser = summariser
         self.random_state = random_state
 
     def stages(self) -> list[tuple[str, Any]]:
         seed = self.random_state
         return [
-            ("scale", ColumnScaler()),
+            ("scale", ColumnScaler(summariser=self.summariser)),
             ("outliers", self.clusterer and KMeansOutliers(clusterer=self.clusterer, random_state=seed)),
             ("balance", Balance(random_state=seed) if self.balance else None),
             ("select", RecursiveElimination(random_state=seed) if self.select else None),

@@ -8,7 +8,7 @@ import numpy as np
 from pulsegate.common.arrays import Floats
 from pulsegate.models.lab.networks.anfis import ANFIS, BEETLES
 from pulsegate.models.lab.optimisers import CrowSearch, Optimiser
-from pulsegate.models.lab.stages.scaling import ColumnScaler
+from pulsegate.models.lab.stages.scaling import ColumnScaler, Summariser, summarise
 from pulsegate.models.lab.stages.selection import SwarmSelector
 from pulsegate.models.lab.systems.base import System
 
@@ -26,6 +26,7 @@ class BSOANFIS(System):
     optimiser : the swarm; None for plain ANFIS.
     hybrid : use least squares and gradient descent. False leaves everything to the swarm.
     l2, swarm_rows : as in `EHORBM`, against the summed squared error.
+    summariser : where the column statistics are added up.
     """
 
     as_published: ClassVar[Mapping[str, Any]] = {"hybrid": False}
@@ -45,6 +46,7 @@ class BSOANFIS(System):
         hybrid: bool = True,
         l2: float = 20.0,
         swarm_rows: int | None = 2000,
+        summariser: Summariser = summarise,
         random_state: int | None = 0,
     ) -> None:
         self.rules = rules
@@ -53,12 +55,13 @@ class BSOANFIS(System):
         self.hybrid = hybrid
         self.l2 = l2
         self.swarm_rows = swarm_rows
+        self.summariser = summariser
         self.random_state = random_state
 
     def stages(self) -> list[tuple[str, Any]]:
         selects = len(self.classes_) > 3 if self.select is None else self.select
         return [
-            ("scale", ColumnScaler(fill="median")),
+            ("scale", ColumnScaler(fill="median", summariser=self.summariser)),
             ("select", SwarmSelector(CROWS, random_state=self.random_state) if selects else None),
             ("classify", self._with_own_parameters(ANFIS())),
         ]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from pulsegate.models.lab.networks.population import Scorer, mean_loss
 from pulsegate.models.lab.networks.rbm_classifier import HERD, RBMClassifier
 from pulsegate.models.lab.optimisers import Optimiser
-from pulsegate.models.lab.stages.scaling import ColumnScaler
+from pulsegate.models.lab.stages.scaling import ColumnScaler, Summariser, summarise
 from pulsegate.models.lab.stages.selection import RankSelector
 from pulsegate.models.lab.systems.base import System
 
@@ -26,6 +26,7 @@ class EHORBM(System):
     l2 : weight decay against the summed log loss, so that it fades as rows are added.
     swarm_rows : the swarm scores its candidates on a sample of this many rows; None for all.
     scorer : where the swarm's population is scored.
+    summariser : where the column statistics are added up.
     """
 
     as_published: ClassVar[Mapping[str, Any]] = {"gradient": False}
@@ -49,6 +50,7 @@ class EHORBM(System):
         l2: float = 6.0,
         swarm_rows: int | None = 2000,
         scorer: Scorer = mean_loss,
+        summariser: Summariser = summarise,
         random_state: int | None = 0,
     ) -> None:
         self.hidden = hidden
@@ -60,16 +62,19 @@ class EHORBM(System):
         self.l2 = l2
         self.swarm_rows = swarm_rows
         self.scorer = scorer
+        self.summariser = summariser
         self.random_state = random_state
 
     def stages(self) -> list[tuple[str, Any]]:
         return [
-            ("scale", ColumnScaler("minmax")),
+            ("scale", ColumnScaler("minmax", summariser=self.summariser)),
             ("select", RankSelector(self.keep)),
             ("classify", self._with_own_parameters(RBMClassifier())),
         ]
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        weights = {"select__sample_weight": sample_weight, "classify__sample_weight": sample_weight}
-        self._fit(*self._labelled(X, y), **weights)
+        features, labels = self._labelled(X, y)
+        self._fit(
+            features, labels, select__sample_weight=sample_weight, classify__sample_weight=sample_weight
+        )
         return self

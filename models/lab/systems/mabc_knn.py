@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from pulsegate.models.lab.networks.neighbours import NearestNeighbours
 from pulsegate.models.lab.optimisers import Optimiser
 from pulsegate.models.lab.stages.resampling import Balance
-from pulsegate.models.lab.stages.scaling import ColumnScaler
+from pulsegate.models.lab.stages.scaling import ColumnScaler, Summariser, summarise
 from pulsegate.models.lab.stages.selection import COLONY, SwarmSelector
 from pulsegate.models.lab.systems.base import System
 
@@ -22,6 +22,7 @@ class MABCKNN(System):
     balance : SMOTE `before` the selection as in the paper, `after` it, or None. Before it, rows are judged
         by neighbours that were made from them.
     restore_prior : undo the shift that SMOTE gives the probabilities.
+    summariser : where the column statistics are added up.
     """
 
     as_published: ClassVar[Mapping[str, Any]] = {
@@ -43,6 +44,7 @@ class MABCKNN(System):
         fitness: Literal["brier", "error"] = "brier",
         balance: Literal["before", "after"] | None = "after",
         restore_prior: bool = True,
+        summariser: Summariser = summarise,
         random_state: int | None = 0,
     ) -> None:
         self.neighbours = neighbours
@@ -50,13 +52,14 @@ class MABCKNN(System):
         self.fitness = fitness
         self.balance = balance
         self.restore_prior = restore_prior
+        self.summariser = summariser
         self.random_state = random_state
 
     def stages(self) -> list[tuple[str, Any]]:
         selection = ("select", self.optimiser and self._with_own_parameters(SwarmSelector()))
         balance = ("balance", self.balance and Balance(random_state=self.random_state))
         return [
-            ("scale", ColumnScaler(fill="median")),
+            ("scale", ColumnScaler(fill="median", summariser=self.summariser)),
             *((balance, selection) if self.balance == "before" else (selection, balance)),
             ("classify", self._with_own_parameters(NearestNeighbours())),
         ]

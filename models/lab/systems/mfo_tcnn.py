@@ -10,7 +10,7 @@ from pulsegate.models.lab.networks.population import Scorer, mean_loss
 from pulsegate.models.lab.networks.tcnn import MOTHS, TCNN
 from pulsegate.models.lab.optimisers import Optimiser
 from pulsegate.models.lab.stages.imfwkca import IMFWKCA
-from pulsegate.models.lab.stages.scaling import ColumnScaler
+from pulsegate.models.lab.stages.scaling import ColumnScaler, Summariser, summarise
 from pulsegate.models.lab.systems.base import System
 
 
@@ -24,6 +24,7 @@ class MFOTCNN(System):
     optimiser : the swarm; None for Adam alone.
     gradient : train with Adam for `epochs`. False leaves every weight to the swarm.
     l2, swarm_rows, scorer : as in `EHORBM`.
+    summariser : where the column statistics are added up.
     """
 
     as_published: ClassVar[Mapping[str, Any]] = {"gradient": False}
@@ -41,9 +42,10 @@ class MFOTCNN(System):
         optimiser: Optimiser | None = MOTHS,
         gradient: bool = True,
         epochs: int = 20,
-        l2: float = 50.0,
+        l2: float = 100.0,
         swarm_rows: int | None = 1000,
         scorer: Scorer = mean_loss,
+        summariser: Summariser = summarise,
         random_state: int | None = 0,
     ) -> None:
         self.filters = filters
@@ -54,11 +56,12 @@ class MFOTCNN(System):
         self.l2 = l2
         self.swarm_rows = swarm_rows
         self.scorer = scorer
+        self.summariser = summariser
         self.random_state = random_state
 
     def stages(self) -> list[tuple[str, Any]]:
         return [
-            ("scale", ColumnScaler()),
+            ("scale", ColumnScaler(summariser=self.summariser)),
             ("cluster", IMFWKCA(random_state=self.random_state) if self.cluster else None),
             ("classify", self._with_own_parameters(TCNN())),
         ]

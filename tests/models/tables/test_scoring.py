@@ -1,0 +1,129 @@
+import csv
+import io
+import subprocess
+import sys
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pytest
+
+from pulsegate.common.errors import InputError
+from pulsegate.models.bundle import Bundle, BundleError, load_bundle
+from pulsegate.models.lab.training import write_table_bundle
+from pulsegate.models.tables import reading, writing
+from pulsegate.models.tables.dataset import from_frame
+from pulsegate.models.tables.layouts import UCI_HEART
+from pulsegate.models.tables.predict import Predictor
+from pulsegate.models.tables.scorer import TableScorer
+from tests.support.tables import patients, quick_system
+
+TABLE = patients()
+DATASET = from_frame(TABLE)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return quick_system("eho-rbm").fit(DATASET.features, DATASET.labels)
+
+
+@pytest.fixture(scope="module")
+def folder(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
+    write_table_bundle(folder, model, DATASET, name="test", training_data=["made up"])
+    return folder
+
+
+@pytest.fixture
+def scorer(folder):
+    return TableScorer(load_bundle(folder))
+
+
+def test_one_row_scores_like_the_estimator_and_names_what_it_lacked(scorer, model):
+    score = scorer.score_row(
+        {"Pressure": 170, "smoker": True, "pain": " Sharp", "age": None, "colour": "red"}
+    )
+    expected = model.predict_proba([[np.nan, 170, np.nan, 1, 0, 0, 1]])[0]
+    assert score.probabilities == pytest.approx({"healthy": expected[0], "ill": expected[1]}, abs=1e-4)
+    assert (score.label, score.missing) == ("ill", ("age", "shoe"))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet"])
+def test_a_file_scores_like_the_estimator_however_it_is_cut(scorer, model, tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(reading, "BATCH_CELLS", 50)
+    TABLE.iloc[:, ::-1].to_csv(tmp_path / "in.csv", index=False, sep=";", decimal=",")
+    writing.write_file(Predictor(scorer).score_file(tmp_path / "in.csv"), out := tmp_path / f"out{suffix}")
+    readers = {
+        ".csv": pd.read_csv,
+        ".parquet": pd.read_parquet,
+        ".jsonl": lambda p: pd.read_json(p, lines=True),
+    }
+    results = readers[suffix](out)
+    assert list(results.row) == list(range(1, 161))
+    assert (
+        np.abs(results[["p_healthy", "p_ill"]].to_numpy() - model.predict_proba(DATASET.features)).max()
+        < 1e-4
+    )
+    assert list(results.prediction == "ill") == list(model.predict(DATASET.features))
+    assert list(results.missing_inputs) == list(TABLE.age.isna())
+
+
+def test_identifiers_come_through_as_text(scorer, tmp_path):
+    TABLE[:5].assign(id=["007", "=1+1", 'a,"b"', "-3", None]).to_csv(tmp_path / "in.csv", index=False)
+    writing.write_csv(Predictor(scorer).score_file(tmp_path / "in.csv"), out := io.BytesIO())
+    rows = csv.DictReader(io.StringIO(out.getvalue().decode()))
+    assert [row["id"] for row in rows] == ["007", "'=1+1", 'a,"b"', "-3", ""]
+
+
+def test_one_long_identifier_does_not_pad_every_row(scorer, monkeypatch):
+    monkeypatch.setattr(writing, "MOST_PADDED_BYTES", 1000)
+    names = ["é" * 900, *map(str, range(159))]
+    writing.write_csv([Predictor(scorer).score_frame(TABLE.assign(id=names))], out := io.BytesIO())
+    assert [row["id"] for row in csv.DictReader(io.StringIO(out.getvalue().decode()))] == names
+
+
+def test_a_bad_row_leaves_the_earlier_output_as_it_was(scorer, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "BATCH_CELLS", 50)
+    (tmp_path / "in.csv").write_text(TABLE.to_csv(index=False) + "50,high,40,no,dull,ill")
+    (tmp_path / "out.csv").write_text("earlier")
+    with pytest.raises(InputError, match=r"in\.csv: in data row 161, pressure is 'high'"):
+        writing.write_file(Predictor(scorer).score_file(tmp_path / "in.csv"), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_absent_columns_need_consent_and_new_categories_are_reported(scorer):
+    table = TABLE[:1].drop(columns="shoe").assign(pain="burning", age=50)
+    with pytest.raises(InputError, match="lacks the columns shoe"):
+        Predictor(scorer).score_frame(table)
+    predictor = Predictor(scorer, allow_absent_columns=True)
+    assert list(predictor.score_frame(table).missing_inputs) == [2]
+    assert "'burning'" in predictor.warnings()[1]
+
+
+def test_another_coding_of_a_uci_column_is_refused():
+    with pytest.raises(InputError, match="cp is '0', but its codes are 1, 2, 3, 4"):
+        UCI_HEART[2].value(0)
+
+
+@pytest.mark.parametrize("change", [{"task": "ecg"}, {"labels": ["one"]}, {"preprocessing": {}}])
+def test_a_bundle_that_does_not_fit_is_refused(folder, change):
+    bundle = load_bundle(folder)
+    with pytest.raises(BundleError):
+        TableScorer(Bundle(msgspec.structs.replace(bundle.manifest, **change), bundle.graphs))
+
+
+def test_scoring_needs_only_the_core_install_and_one_row_not_even_pandas(folder, tmp_path):
+    TABLE.to_csv(tmp_path / "in.csv", index=False)
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys(["sklearn", "torch", "onnx", "imblearn", "pyarrow"]))
+from pathlib import Path
+from pulsegate.models.bundle import load_bundle
+from pulsegate.models.tables.scorer import TableScorer
+TableScorer(load_bundle(Path({str(folder)!r}))).score_row({{"age": 50}})
+assert not {{"pandas", "scipy"}} & set(sys.modules)
+from pulsegate.gateway.cli import main
+main()
+"""
+    arguments = ["predict", tmp_path / "in.csv", "--bundle", folder]
+    assert len(subprocess.check_output([sys.executable, "-c", script, *arguments]).splitlines()) == 161
