@@ -1,0 +1,38 @@
+"""The commands in the deployment pages and in the units, parsed by the real command line."""
+
+import re
+import shlex
+
+import pytest
+import typer
+
+from pulsegate.gateway.cli import build_app
+from tests.support.systemd import DEPLOY_DIR, SERVICES, unit_settings
+
+PAGES = ["install", "pilot", "troubleshooting"]
+
+
+def documented():
+    text = "\n".join((DEPLOY_DIR.parent / f"docs/{page}.md").read_text() for page in PAGES)
+    found = re.findall(r"(?:sudo|exec hub) pulsegate(-hub)? ([^`\n]+)", text)
+    return sorted({f"hub {rest}" if hub else rest for hub, rest in found})
+
+
+def parse(line):
+    command, words = typer.main.get_command(build_app()), shlex.split(line)
+    while words and words[0] in getattr(command, "commands", {}):
+        command = command.commands[words.pop(0)]
+    context = command.make_context("pulsegate", list(words))
+    assert not hasattr(command, "commands") or words[0].startswith("--"), "no such command"
+    return context.params
+
+
+@pytest.mark.parametrize("line", documented())
+def test_a_documented_command_parses(line):
+    assert parse(line)
+
+
+@pytest.mark.parametrize("service", SERVICES)
+def test_a_unit_starts_a_real_command_with_its_own_config(service):
+    params = parse(unit_settings(service)["ExecStart"][0].split(maxsplit=1)[1])
+    assert str(params["config"]).startswith(f"/etc/{service}/")
