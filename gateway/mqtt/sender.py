@@ -16,6 +16,8 @@ READ_AHEAD = 200
 EXPRESS_ALARMS = 50
 EXPRESS_SLOTS = 2
 BURST_S = 0.3
+PACE_STEP_S = 0.05
+"""A paced backlog leaves in small bunches: a wake-up for each message would slow the Monitor's thread."""
 REFUSED_RETRY_S = 5.0
 CONFIRM_WITHIN_S = 10.0
 GIVE_UP_AFTER_S = 60.0
@@ -96,7 +98,7 @@ class Sender:
                 return 1.0
             self._allowance -= 1
             self._send(self._ahead.popleft())
-        return 1.0 if self._allowance >= 1 or not self._messages_per_s else 1 / self._messages_per_s
+        return 1.0 if self._allowance >= 1 or not self._messages_per_s else PACE_STEP_S
 
     def settle(self) -> None:
         """Tell the journal what has been confirmed."""
@@ -108,9 +110,10 @@ class Sender:
         if not self._messages_per_s:
             return window
         now_s = self._clock()
-        earned = (now_s - self._allowance_at_s) * self._messages_per_s
-        self._allowance = min(self._allowance + earned, 1 + BURST_S * self._messages_per_s)
-        self._allowance_at_s = now_s
+        if (elapsed_s := now_s - self._allowance_at_s) >= PACE_STEP_S:
+            earned = elapsed_s * self._messages_per_s
+            self._allowance = min(self._allowance + earned, 1 + BURST_S * self._messages_per_s)
+            self._allowance_at_s = now_s
         return int(self._allowance)
 
     def _find_express(self) -> None:
