@@ -76,6 +76,7 @@ def run_job(
 ) -> Outcome:
     """Analyse one file and write what the job asks for. A file that can't be read is a `Failure`."""
     models, section = job.models, ""
+    name = os.fsencode(file).decode(errors="replace")  # JSON and HTML can hold valid text only.
     try:
         with open_recording(
             file,
@@ -87,7 +88,7 @@ def run_job(
             analysis = analyze_recording(
                 recording,
                 models,
-                name=file,
+                name=name,
                 settings=job.settings,
                 on_progress=partial(on_progress, "Analysing"),
             )
@@ -101,7 +102,7 @@ def run_job(
 
                 write_tables(analysis, recording.rate_hz, job.csv_dir, job.annotations_dir)
     except InputError as error:
-        return Outcome(Failure(file, str(error).removeprefix(f"{file}: ")))
+        return Outcome(Failure(name, str(error).removeprefix(f"{file}: ").removeprefix(f"{name}: ")))
     return Outcome(analysis, section)
 
 

@@ -66,7 +66,7 @@ def words(name: str) -> str:
 
 def named_kind(name: str) -> tuple[int, SignalKind] | None:
     """The kind that a name stands for, after its rank: the lower, the better the signal."""
-    if is_other_measure(name):
+    if _is_other(name):
         return None
     text = words(name)
     return next(
@@ -81,7 +81,7 @@ def kind_mentioned(text: str) -> SignalKind | None:
     return kinds[0] if len(kinds) == 1 else None
 
 
-def is_other_measure(name: str) -> bool:
+def _is_other(name: str) -> bool:
     return bool(_NOT_A_WAVEFORM.search(words(name)))
 
 
@@ -115,16 +115,15 @@ def choose(
         raise InputError("it holds no signal.")
     if request.channel is not None:
         channels = [find(channels, request.channel)]
-        if request.kind:
-            return [(request.kind, channels[0])]
-    if request.kind and len(channels) == 1 and not is_other_measure(channels[0].name):
+    if request.kind and len(channels) == 1:
         return [(request.kind, channels[0])]
     choices = _by_name(channels, request.kind)
     if choices and (request.kind or choices[0][0] == "ecg"):
         return choices
 
+    # A lone column is judged whatever its name: sketches often call the raw wave "heart rate".
     unnamed = [
-        c for c in channels if not named_kind(c.name) and (request.channel or not is_other_measure(c.name))
+        c for c in channels if not named_kind(c.name) and (len(channels) == 1 or not _is_other(c.name))
     ]
     if request.kind and len(unnamed) == 1:
         return [(request.kind, unnamed[0])]
@@ -141,7 +140,7 @@ def choose(
         not request.kind
     )
     raise InputError(
-        f"neither names nor content show which signal to read. Give {' and '.join(flags) or '--channel'}. "
+        f"neither names nor content show which signal to read. Give {' and '.join(flags)}. "
         f"Its signals: {listing(channels)}."
     )
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import edfio
 import numpy as np
 
+from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
 from pulsegate.sensors.recordings.channels import Channel
 from pulsegate.sensors.recordings.limits import MAX_BDF_BYTES
@@ -26,12 +27,12 @@ def open_edf(path: Path, request: Request, *, is_bdf: bool) -> Recording:
         if edf.reserved.endswith("+D") and not edf.is_continuous:
             raise InputError("it is a discontinuous EDF+ file. Convert it to EDF+C, as EDFbrowser can.")
 
-        def read(index: int, first: int, stop: int) -> Samples:
+        def load(index: int, first: int, stop: int) -> Floats:
             with parsing("EDF"), warnings.catch_warnings(action="ignore"):
                 # Mapped anew each time, or every page that was read would stay in memory.
                 signal = (edf if is_bdf else _map_edf(path)).signals[index]
                 rate_hz = signal.sampling_frequency
-                return signal.get_data_slice(first / rate_hz, stop / rate_hz).astype(np.float32), None
+                return signal.get_data_slice(first / rate_hz, stop / rate_hz).astype(np.float32)
 
         stored: Sequence[edfio.EdfSignal | edfio.BdfSignal] = edf.signals
         signals = [
@@ -42,7 +43,7 @@ def open_edf(path: Path, request: Request, *, is_bdf: bool) -> Recording:
             )
             for index, signal in enumerate(stored)
         ]
-        recording = from_stored(signals, read, request)
+        recording = from_stored(signals, load, request)
         annotations = edf.annotations
     if any("record" in str(complaint.message) for complaint in complaints):
         recording.notes.append("Its length is not what its header says; read what is there.")

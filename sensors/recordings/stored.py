@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
+from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
 from pulsegate.sensors.chunks import SignalKind
 from pulsegate.sensors.recordings.channels import Channel, choose, describe
@@ -14,6 +15,7 @@ from pulsegate.sensors.recordings.content import recognise
 from pulsegate.sensors.recordings.limits import MAX_COLUMNS
 from pulsegate.sensors.recordings.recording import Recording, Request, Samples, Track
 
+_PAGE_VALUES = 2**21
 _JUDGED_SAMPLES = 120_000
 
 
@@ -40,15 +42,27 @@ def parsing(format_name: str) -> Iterator[None]:
 
 
 def from_stored(
-    signals: list[StoredSignal], read: Callable[[int, int, int], Samples], request: Request
+    signals: list[StoredSignal], load: Callable[[int, int, int], Floats], request: Request
 ) -> Recording:
-    """`read` takes a signal's position, then a range of samples."""
+    """`load` takes a signal's position, then a range of samples."""
     if len(signals) > MAX_COLUMNS:
         raise InputError(f"it has {len(signals)} signals, over the limit of {MAX_COLUMNS}.")
 
+    page_length = max(_PAGE_VALUES // max(len(signals), 1), 1)
+
+    # The libraries parse the header again at every call, so calls are few and large.
+    @lru_cache(maxsize=4)
+    def page(index: int, number: int) -> Floats:
+        return load(index, number * page_length, min((number + 1) * page_length, signals[index].length))
+
+    def read(index: int, first: int, stop: int) -> Samples:
+        starts = range(first - first % page_length, stop, page_length)
+        parts = [page(index, start // page_length)[max(first - start, 0) : stop - start] for start in starts]
+        return np.concatenate(parts), None
+
     def by_content(channel: Channel) -> SignalKind | None:
         signal = signals[channel.number - 1]
-        samples, _ = read(channel.number - 1, 0, min(signal.length, _JUDGED_SAMPLES))
+        samples, _ = read(channel.number - 1, 0, min(signal.length, page_length, _JUDGED_SAMPLES))
         return recognise(samples[np.isfinite(samples)], request.rate_hz or signal.rate_hz)
 
     channels = [signal.channel for signal in signals if signal.length]

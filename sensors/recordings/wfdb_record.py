@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import wfdb
 
+from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
 from pulsegate.sensors.recordings.channels import Channel
 from pulsegate.sensors.recordings.limits import MAX_WFDB_HEADER_BYTES
-from pulsegate.sensors.recordings.recording import Recording, Request, Samples
+from pulsegate.sensors.recordings.recording import Recording, Request
 from pulsegate.sensors.recordings.stored import StoredSignal, from_stored, parsing
 
 
@@ -38,15 +39,15 @@ def open_wfdb(header_path: Path, request: Request) -> Recording:
             )
         ]
 
-    def read(index: int, first: int, stop: int) -> Samples:
+    def load(index: int, first: int, stop: int) -> Floats:
         count = per_frame[index]
         first_frame, stop_frame = (first // count, -(-stop // count)) if header.sig_len else (0, None)
         with parsing("WFDB"), warnings.catch_warnings(action="ignore"):
             record = wfdb.rdrecord(name, first_frame, stop_frame, [index], smooth_frames=False, return_res=32)
             samples = record.e_p_signal[0][first - first_frame * count : stop - first_frame * count]
-            return np.asarray(samples, np.float32).reshape(stop - first), None
+            return np.asarray(samples, np.float32).reshape(stop - first)
 
-    recording = from_stored(signals, read, request)
+    recording = from_stored(signals, load, request)
     for track in recording.tracks:
         track.read(track.length - 1, track.length)  # A missing or cut signal file fails now, not midway.
     return recording

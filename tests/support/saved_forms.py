@@ -172,6 +172,15 @@ FORMS = {
     "rdsamp": Form(
         lambda i, x: f"{i / 250:15.3f}\t{x:7}", "   Elapsed time\t   MLII\n      (seconds)\t   (mV)\n"
     ),
+    "ten values a row": Form(
+        lambda i, x: f"{x}" + ("\n" if i % 10 == 9 else ","), between="", needs_rate=True
+    ),
+    "packets in columns": Form(lambda i, x: f"\n{1.7e9 + i / 250:.3f}" * (i % 20 == 0) + f",{x}", between=""),
+    "raw wave called heart rate": Form(lambda i, x: f"{4 * i},{x}", "Time,Heart Rate\n"),
+    "milliseconds called seconds": Form(lambda i, x: f"{4 * i},{x}", "Time (s),ECG\n"),
+    "sample numbers called time": Form(lambda i, x: f"{i},{x}", "Time,ECG\n", needs_rate=True),
+    "spreadsheet days": Form(lambda i, x: f"{45322.5 + i / 250 / 86400:.10f},{x}", "Time,ECG\n"),
+    "python logging": Form(lambda i, x: f"{date_of(i):%Y-%m-%d} {comma(clock(i))} INFO {x}"),
     "two sensors in turn": Form(lambda i, x: f"{i / 250} 0 {x}\n{i / 250 + 0.001:.3f} 1 {3000 + i % 5}"),
     "long table": Form(lambda i, x: f"{4 * i},ecg,{x}\n{4 * i},temp,3000", "time,sensor,value\n"),
     "faster signal beside it": Form(

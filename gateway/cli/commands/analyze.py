@@ -12,6 +12,7 @@ from pulsegate.common.errors import InputError
 
 if TYPE_CHECKING:
     from pulsegate.gateway.analysis.batch import Job, Outcome
+    from pulsegate.gateway.monitor import MonitorSettings
 
 commands = typer.Typer()
 
@@ -30,6 +31,9 @@ def analyze(
     channel: ChannelOption = None,
     rate: RateOption = None,
     models: ModelsOption = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A gateway config, for its limits, profile and rules.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object for each file.")] = False,
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Write a page with figures.")
@@ -55,6 +59,7 @@ def analyze(
         channel=channel,
         rate_hz=rate,
         models_dir=models,
+        settings=_settings_in(config) if config else None,
         csv_dir=csv,
         annotations_dir=annotations,
         report=report is not None,
@@ -95,7 +100,7 @@ def export(
 
     check_target(out)
     for path in filter(Path.exists, files_of(out)):
-        if path.resolve() == file.resolve():
+        if path.resolve() in (file.resolve(), Path(f"{file}.hea").resolve()):
             raise InputError(f"{path} is the recording itself. Export it under another name.")
         if not force:
             raise InputError(f"{path} exists. Choose another name, or add --force.")
@@ -106,6 +111,13 @@ def export(
         with _writing(out):
             export(recording, found, out)
     print(f"Wrote {', '.join(map(str, files_of(out)))}", file=sys.stderr)
+
+
+def _settings_in(config: Path) -> MonitorSettings:
+    from pulsegate.gateway.config import load_config
+    from pulsegate.gateway.service import monitor_settings
+
+    return monitor_settings(load_config(config))
 
 
 def _outcomes(job: Job, files: list[str], processes: int | None) -> Iterable[Outcome]:

@@ -1,8 +1,8 @@
 """What one cell of a text recording can be."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+
+from pulsegate.common.decimals import other_mark, shown_decimal_mark
 
 NUMBER = r"(?>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
 _DATE = r"(?:\d{1,4}[-/. ](?:\d{1,2}|[^\W\d]{3,9}\.?)[-/. ]\d{1,4}|[^\W\d]{3,9} \d{1,2},? \d{4})"
@@ -22,7 +22,7 @@ LEADS_OFF = (
 )
 LEADS_OFF_CELL = re.compile(LEADS_OFF)
 
-_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_SMALL_INTEGER = re.compile(r"[-+]?[0-9]{1,3}")
 _PADDED = re.compile(r"0[0-9]+")
 
 
@@ -30,48 +30,24 @@ def has_no_value(cell: str) -> bool:
     return not cell or bool(MISSING_CELL.fullmatch(cell) or LEADS_OFF_CELL.fullmatch(cell))
 
 
-def decimal_mark(numbers: Iterable[str]) -> str:
+def decimal_mark(numbers: list[str]) -> str:
     """The mark before the fraction; the other one of point and comma then groups thousands."""
-    votes: Counter[str] = Counter()
-    unsure: Counter[str] = Counter()
-    small_integers = 0
-    for number in numbers:
-        last = max(number.rfind("."), number.rfind(","))
-        if last < 0:
-            small_integers += len(number.lstrip("+-")) <= 3
-        elif _GROUPED.fullmatch(number):
-            unsure[number[last]] += 1
-        else:
-            votes[other_mark(number[last]) if number.count(number[last]) > 1 else number[last]] += 1
-    if votes:
-        return votes.most_common(1)[0][0]
-    if not unsure:
-        return "."
+    if shown := shown_decimal_mark(numbers):
+        return shown
+    mark = "," if sum("," in number for number in numbers) > sum("." in number for number in numbers) else "."
+    has_marks = any(mark in number for number in numbers)
     # Beside 987, and with no 0.987 or 1.2 anywhere, 1.023 is a thousand and twenty-three.
-    mark = unsure.most_common(1)[0][0]
-    return other_mark(mark) if small_integers > 1 else mark
-
-
-def other_mark(mark: str) -> str:
-    return "," if mark == "." else "."
+    small_integers = sum(bool(_SMALL_INTEGER.fullmatch(number)) for number in numbers)
+    return other_mark(mark) if has_marks and small_integers > 1 else mark
 
 
 def is_split_number(left: list[str], right: list[str]) -> bool:
     """Whether two columns are halves of a number: a fraction may start with 0, or never end in it."""
-    pairs = [
-        (whole, part)
-        for whole, part in zip(left, right, strict=True)
-        if NUMBER_CELL.fullmatch(whole) and part
-    ]
-    if not all(whole.lstrip("+-").isdigit() and part.isdigit() for whole, part in pairs):
-        return False
-    wholes, parts = {whole for whole, _ in pairs}, {part for _, part in pairs}
-    if any(map(_PADDED.fullmatch, wholes)):
+    pairs = [(whole, part) for whole, part in zip(left, right, strict=True) if part]
+    integers = [(whole, part) for whole, part in pairs if whole.lstrip("+-").isdigit() and part.isdigit()]
+    wholes, parts = {whole for whole, _ in integers}, {part for _, part in integers}
+    if len(integers) < 0.8 * len(pairs) or any(map(_PADDED.fullmatch, wholes)):
         return False
     padded = sum(bool(_PADDED.fullmatch(part)) for part in parts)
-    never_round = (
-        len(parts) > 100
-        and not any(part.endswith("0") for part in parts)
-        and len({p[-1] for p in parts}) == 9
-    )
+    never_round = len(parts) > 100 and {part[-1] for part in parts} == set("123456789")
     return "-0" in wholes or padded > 2 or never_round

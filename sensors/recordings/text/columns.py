@@ -1,8 +1,8 @@
-"""The role of each column, judged from the first block of rows: time, counter, selector or signal."""
+"""The role of each column, judged from the first block of rows: time, counter, lead-off pin or signal."""
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,6 @@ _TIME_NAME = re.compile(
 _COUNTER_NAME = re.compile(
     r"^(n|no|nr|id|idx|index|unnamed.*|count(er)?|n? ?seq\w*|sample( (no|nr|num\w*|index|id))?)$"
 )
-_SELECTOR_NAME = re.compile(r"^(sensor|channel|ch|device|type|signal|source)( (id|no|name|type))?$")
 _LEADS_OFF_NAME = re.compile(r"^lo( ?(plus|minus|[pnm12]))?$|leads? ?off")
 _UNIT_NAMES = {
     1.0: "seconds",
@@ -31,6 +30,7 @@ _UNIT_NAMES = {
     86_400.0: "days",
 }
 _SLOWEST_HZ = 5
+_EARLIEST_SPREADSHEET_DAY = 30_000
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,11 @@ class Roles:
     times: list[TimeColumn]
     leads_off: list[int]
 
+    def as_runs(self) -> "Roles":
+        """The roles once the signal columns have turned out to be runs of samples of one signal."""
+        times = [replace(t, rate_hz=t.rate_hz * len(self.signals)) for t in self.times if t.evidence]
+        return Roles(self.signals[:1], times, self.leads_off)
+
     def time_of(self, signal: Channel) -> TimeColumn | None:
         """The signal's own time column or, if one agrees with it, a steadier one: the device's clock."""
         if not self.times:
@@ -64,27 +69,6 @@ class Roles:
         own = max(self.times, key=closeness)
         agreeing = [t for t in self.times if t.evidence and abs(t.rate_hz / own.rate_hz - 1) < 0.03]
         return min([own, *agreeing], key=lambda time: round(time.unsteadiness, 1))
-
-
-def find_selector(channels: list[Channel], rows: Rows) -> tuple[Channel, float] | None:
-    """The column that says which of several sensors a row is from, and its value for the first sensor."""
-    for channel in channels:
-        column = rows.columns.get(channel.number - 1, np.empty(0))[:4000]
-        levels, counts = np.unique(column[np.isfinite(column)], return_counts=True)
-        if not 2 <= len(levels) <= 8 or np.mean(np.diff(column) != 0) < 0.05:
-            continue
-        level = levels[np.argmax(counts > 0.8 * counts.max())]
-        for other in rows.columns.values():
-            mixed = other[: len(column)]
-            together, apart = _roughness(mixed), _roughness(mixed[column == level])
-            if 0 < apart < 0.3 * together or _SELECTOR_NAME.match(words(channel.name)):
-                return channel, float(level)
-    return None
-
-
-def _roughness(values: Floats) -> float:
-    steps = np.abs(np.diff(values[np.isfinite(values)]))
-    return float(steps.mean()) if len(steps) else 0.0
 
 
 def assign_roles(
@@ -126,42 +110,40 @@ def _is_steady(values: Floats) -> bool:
 
 
 def _time_column(
-    channel: Channel, kind: CellType, column: Floats, says_time: bool, rate_hz: float | None
+    channel: Channel, kind: CellType, column: Floats, says_time: bool, stated_hz: float | None
 ) -> TimeColumn | None:
     rows = np.flatnonzero(np.isfinite(column))
     values = column[rows]
-    changes = np.flatnonzero(np.diff(values))
-    if len(changes) < 2:
-        return None
+    steps = np.diff(values)
+    changes = np.flatnonzero(steps)
     lag = max(len(changes) // 16, 1)
-    step = float(
-        np.median(
-            (values[changes[lag:]] - values[changes[:-lag]]) / (rows[changes[lag:]] - rows[changes[:-lag]])
-        )
-    )
+    early, late = changes[:-lag], changes[lag:]
+    step = float(np.median((values[late] - values[early]) / (rows[late] - rows[early]))) if len(late) else 0
     if not step > 0:
         return None
     name = words(channel.name)
-    unit_s = (
-        1.0
-        if kind == "clock"
-        else next((SECONDS_PER_UNIT[w] for w in name.split()[::-1] if w in SECONDS_PER_UNIT), None)
-    )
-    unsteadiness = tick(np.diff(values)[changes]) / step
-    counts = np.mean(np.diff(values) == 1) > 0.99
-    if not says_time and (counts or _COUNTER_NAME.match(name)):
-        # A count has no rate of its own, but shows where samples were lost.
-        return TimeColumn(channel, 1 / rate_hz, rate_hz, 0, unsteadiness) if rate_hz and counts else None
-    if unit_s is None and counts and rate_hz:
-        return TimeColumn(channel, 1 / rate_hz, rate_hz, 0, unsteadiness)
-    if unit_s is not None and 0.2 < 1 / (step * unit_s) < MAX_RATE_HZ * 2:
-        return TimeColumn(channel, unit_s, 1 / (step * unit_s), 2, unsteadiness)
-    if kind == "clock":
+    unsteadiness = tick(steps[changes]) / step
+
+    named_units_s = [1.0] if kind == "clock" else [SECONDS_PER_UNIT.get(word, 0) for word in name.split()]
+    if unit_s := next(filter(None, reversed(named_units_s)), None):
+        if (_SLOWEST_HZ if stated_hz else 0.9) < 1 / (step * unit_s) < 2 * MAX_RATE_HZ:
+            return TimeColumn(channel, unit_s, 1 / (step * unit_s), 2, unsteadiness)
+        if kind == "clock":
+            return None
+    # Steps of 1 may be milliseconds, but more often count samples. A count shows where samples were lost.
+    if np.mean(steps == 1) > 0.99 and (stated_hz or not says_time or values[0] <= 1):
+        return TimeColumn(channel, 1 / stated_hz, stated_hz, 0, unsteadiness) if stated_hz else None
+    if _COUNTER_NAME.match(name):
         return None
-    # The units lie a thousandfold apart, so only one gives a rate at which hearts are recorded.
-    middle_hz = rate_hz or _SLOWEST_HZ * math.sqrt(1000)
-    units_s = [unit for unit in _UNIT_NAMES if unit <= 1 or values[0] > 30_000]
-    unit_s = min(units_s, key=lambda unit: abs(math.log(step * unit * middle_hz)))
-    if 1e9 < values[0] < 4e9 and step < 2:
-        unit_s = 1.0  # Unix time
+    unit_s = _likeliest_unit_s(float(values[0]), step, stated_hz)
     return TimeColumn(channel, unit_s, 1 / (step * unit_s), 1 + says_time, unsteadiness, _UNIT_NAMES[unit_s])
+
+
+def _likeliest_unit_s(first: float, step: float, stated_hz: float | None) -> float:
+    """The units lie a thousandfold apart, so only one gives a rate at which hearts are recorded."""
+    for unit_s in (1.0, 1e-3):
+        if 1e9 < first * unit_s < 4e9 and step * unit_s < 2:
+            return unit_s  # Unix time
+    middle_hz = stated_hz or _SLOWEST_HZ * math.sqrt(1000)
+    units_s = [unit_s for unit_s in _UNIT_NAMES if unit_s <= 1 or first > _EARLIEST_SPREADSHEET_DAY]
+    return min(units_s, key=lambda unit_s: abs(math.log(step * unit_s * middle_hz)))

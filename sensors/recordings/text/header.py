@@ -131,7 +131,6 @@ def _is_value(cell: str) -> bool:
 
 class _Device(msgspec.Struct):
     column: list[str]
-    label: list[str]
     sensor: list[str]
 
 

@@ -156,7 +156,7 @@ def _delimited(sample: list[str], separator: str | None) -> Layout | None:
         if kind == "number"
         for cell in filter(cells.NUMBER_CELL.fullmatch, column)
     )
-    return Layout(tuple(types), separator, cells.decimal_mark(numbers), quoted)
+    return Layout(tuple(types), separator, cells.decimal_mark(list(numbers)), quoted)
 
 
 def _type_of(column: list[str]) -> CellType:

@@ -12,7 +12,7 @@ from typing import TextIO
 
 import numpy as np
 
-from pulsegate.common.arrays import Bools, Floats
+from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
 from pulsegate.sensors.chunks import SignalKind
 from pulsegate.sensors.recordings import limits
@@ -20,7 +20,8 @@ from pulsegate.sensors.recordings.channels import Channel, choose, describe, kin
 from pulsegate.sensors.recordings.content import recognise
 from pulsegate.sensors.recordings.recording import Recording, Request, Track
 from pulsegate.sensors.recordings.text import cells
-from pulsegate.sensors.recordings.text.columns import Roles, TimeColumn, assign_roles, find_selector
+from pulsegate.sensors.recordings.text.arrangement import Runs, Turns, find_runs, find_turns
+from pulsegate.sensors.recordings.text.columns import Roles, TimeColumn, assign_roles
 from pulsegate.sensors.recordings.text.header import Header, is_numbered_header, read_header
 from pulsegate.sensors.recordings.text.layout import Layout, find_layout
 from pulsegate.sensors.recordings.text.spool import Spool
@@ -45,6 +46,11 @@ class _Signal:
     leads_off_columns: list[int]
     spool: Spool
     stamps: Stamps = field(default_factory=Stamps)
+
+    @property
+    def columns(self) -> list[int]:
+        time = [self.time.channel.number - 1] if self.time else []
+        return [self.channel.number - 1, *time, *self.leads_off_columns]
 
     def add(self, rows: Rows) -> None:
         values = rows.columns[self.channel.number - 1]
@@ -72,15 +78,13 @@ def open_text(path: Path, request: Request) -> Recording:
         layout, header, first_block = _split_header(next(blocks, ""))
         parser = RowParser(layout)
         parsed = [index for index, kind in enumerate(layout.types) if kind in ("number", "clock", "text")]
-        all_first_rows = first_rows = parser.parse(first_block, parsed)
-        notes = []
-        if selector := find_selector(header.channels, first_rows):
-            first_rows = first_rows.where(_selected(first_rows, selector))
-            notes.append(
-                f"Column {selector[0].number} shows several sensors taking turns; read the rows of one."
-            )
+        all_first_rows = parser.parse(first_block, parsed)
         stated_hz = request.rate_hz or header.rate_hz
+        arrangement: Turns | Runs | None = find_turns(header.channels, all_first_rows)
+        first_rows = arrangement(all_first_rows) if arrangement else all_first_rows
         roles = assign_roles(header.channels, layout.types, first_rows, stated_hz)
+        if not (arrangement or request.channel) and (arrangement := find_runs(roles.signals, first_rows)):
+            first_rows, roles = arrangement(first_rows), roles.as_runs()
         signals = []
         for kind, channel in _choose(path, request, header, roles, first_rows):
             file = resources.enter_context(SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES))
@@ -88,17 +92,15 @@ def open_text(path: Path, request: Request) -> Recording:
             leads_off = roles.leads_off if kind == "ecg" else []
             signals.append(_Signal(kind, channel, roles.time_of(channel), sparse, leads_off, Spool(file)))
 
-        used = [signal.channel for signal in signals] + [
-            signal.time.channel for signal in signals if signal.time
-        ]
-        used += [selector[0]] if selector else []
-        wanted = sorted({channel.number - 1 for channel in used} | {*roles.leads_off})
+        wanted = {index for signal in signals for index in signal.columns}
+        wanted.update(arrangement.columns if arrangement else ())
         skipped = 0
         for rows in chain([all_first_rows], (parser.parse(block, wanted) for block in blocks)):
             skipped += rows.skipped
             for signal in signals:
-                signal.add(rows.where(_selected(rows, selector)) if selector else rows)
+                signal.add(arrangement(rows) if arrangement else rows)
 
+        notes = [arrangement.note] if arrangement else []
         tracks = [_track(signal, first_rows, stated_hz, notes) for signal in signals]
         if skipped:
             notes.append(f"Skipped {skipped} line{'s' * (skipped > 1)} of text among the rows.")
@@ -133,11 +135,6 @@ def _split_header(block: str) -> tuple[Layout, Header, str]:
         if (starts_off or layout.is_row(line)) and not is_numbered_header(line, layout):
             return layout, read_header(lines[:number], layout), "\n".join(lines[number:])
     raise InputError(f"it has no row of numbers within the first {limits.MAX_HEADER_LINES} lines, the limit.")
-
-
-def _selected(rows: Rows, selector: tuple[Channel, float]) -> Bools:
-    keep: Bools = rows.columns[selector[0].number - 1] == selector[1]
-    return keep
 
 
 def _is_sparse(rows: Rows, channel: Channel, layout: Layout) -> bool:
@@ -208,7 +205,7 @@ def _timing_notes(grid: Grid, time: TimeColumn, stated_hz: float | None) -> list
         notes.append(f"It has {count} gap{'s' * (count > 1)}, {lost_s:.1f} s in all.")
     if grid.restarts:
         notes.append(
-            f"Its clock starts again {grid.restarts} time{'s' * (grid.restarts > 1)}; each counts as a gap."
+            f"Its clock is reset {grid.restarts} time{'s' * (grid.restarts > 1)}; each is a gap of 1 s."
         )
     return notes
 

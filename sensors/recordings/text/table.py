@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, TextIO
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pulsegate.common.arrays import Bools, Floats, Ints
+from pulsegate.common.decimals import other_mark
 from pulsegate.common.errors import InputError
 from pulsegate.sensors.recordings.limits import MAX_LINE_BYTES
 from pulsegate.sensors.recordings.text import cells
@@ -19,7 +20,7 @@ from pulsegate.sensors.recordings.text.layout import SPACES, Layout
 BLOCK_CHARACTERS = 2**20
 _EPOCH = np.datetime64(0, "us")
 _TIME_OF_DAY = re.compile(
-    r"^.{0,30}?(?:(\d{1,4}):)?(\d{1,4}):(\d\d)(?:[.,:](\d+))?(?: ?([AaPp])[Mm])?.*$|^.*$", re.MULTILINE
+    r"^(.{0,30}?)(?:(\d{1,4}):)?(\d{1,4}):(\d\d)(?:[.,:](\d+))?(?: ?([AaPp])[Mm])?.*$|^.*$", re.MULTILINE
 )
 
 
@@ -54,7 +55,7 @@ class RowParser:
         self._word_codes: dict[str, float] = {}
         self._iso_dates: dict[int, bool] = {}
 
-    def parse(self, text: str, wanted: Sequence[int]) -> Rows:
+    def parse(self, text: str, wanted: Collection[int]) -> Rows:
         types = self._layout.types
         frame = self._frame(text, wanted)
         leads_off, junk, filled = np.zeros((3, len(frame)), bool)
@@ -79,7 +80,7 @@ class RowParser:
         rows = Rows(columns, leads_off).where(keep)
         return Rows(rows.columns, rows.leads_off, int((junk & ~leads_off).sum()))
 
-    def _frame(self, text: str, wanted: Sequence[int]) -> Any:
+    def _frame(self, text: str, wanted: Collection[int]) -> Any:
         layout = self._layout
         width = len(layout.types) + 1
         # A first row of full width keeps pandas from judging the width by a cut or overlong line.
@@ -95,7 +96,7 @@ class RowParser:
                 decimal=layout.decimal,
                 thousands=None
                 if layout.separator == "," and not layout.quoted
-                else cells.other_mark(layout.decimal),
+                else other_mark(layout.decimal),
                 quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
                 skipinitialspace=True,
                 keep_default_na=False,
@@ -119,7 +120,7 @@ class RowParser:
         if kind == "text":
             numbers = [self._code(word.strip()) for word in words]
         else:
-            plain = words.str.replace(cells.other_mark(self._layout.decimal), "").str.replace(",", ".")
+            plain = words.str.replace(other_mark(self._layout.decimal), "").str.replace(",", ".")
             numbers = pd.to_numeric(plain, errors="coerce")
         return _expanded(numbers, codes)
 
@@ -152,8 +153,10 @@ def _expanded(distinct: Any, codes: Ints) -> Floats:
     return values
 
 
-def _time_of_day_s(hours: str, minutes: str, seconds: str, fraction: str, half: str) -> float:
+def _time_of_day_s(date: str, hours: str, minutes: str, seconds: str, fraction: str, half: str) -> float:
     if not seconds:
         return np.nan
+    if date.strip("[ ") and not hours and not fraction:
+        hours, minutes, seconds = minutes, seconds, "0"
     hour = float(hours or 0) % 12 + 12 * (half in "Pp") if half else float(hours or 0)
     return hour * 3600 + float(minutes) * 60 + float(f"{seconds}.{fraction}")

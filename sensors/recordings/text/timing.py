@@ -13,8 +13,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pulsegate.common.arrays import Floats, Ints
 
 _KNOT_SPACING_S = 0.25
+_LONGEST_BUNCH_S = 0.15
 _SHORTEST_GAP_S = 0.06
 _RESTART_GAP_S = 1.0
+_SHORTEST_LEAP_S = 12 * 3600
 _LOOK_AHEAD_KNOTS = 8
 # Clocks without the hour or the date, daylight saving, and the counters of microcontrollers.
 _WRAPS_S = np.array(
@@ -75,7 +77,7 @@ class Stamps:
         steps_s = np.diff(times_s)
         keep = np.ones(len(rows), bool)
         if len(steps_s):
-            tick_s = tick(steps_s)
+            tick_s = tick(steps_s, _LONGEST_BUNCH_S / np.median(np.abs(steps_s)))
             self._ticks_s.append(tick_s)
             jumps = np.abs(steps_s) > max(1.5 * tick_s, _SHORTEST_GAP_S / 2)
             ends_bin = np.diff((times_s - times_s[0]) // _KNOT_SPACING_S) != 0
@@ -91,7 +93,7 @@ class Stamps:
         times_s = np.concatenate(self._times_s)
         tick_s = float(np.median(self._ticks_s))
         rows, times_s = _without_garbled(rows, times_s - times_s[len(times_s) // 2], tick_s)
-        period_s = _typical_period_s(rows, times_s)
+        period_s = _typical_period_s(rows, times_s, tick_s)
         if not period_s > 0:
             return None
         times_s, restarts = _unwrapped(rows, times_s, period_s, tick_s)
@@ -104,9 +106,9 @@ class Stamps:
         return _laid_out(runs, edges, _fitted_rate_hz(runs, period_s), tick_s, len(restarts))
 
 
-def tick(steps: Floats) -> float:
+def tick(steps: Floats, bunch_steps: float = 256) -> float:
     """The longest step that comes all the time: the stamps' resolution, or the time between bunches."""
-    size = max(min(len(steps) // 7, 256), 1)
+    size = max(min(len(steps) // 7, int(np.clip(bunch_steps, 16, 256))), 1)
     return float(np.median(np.abs(steps[: len(steps) // size * size]).reshape(-1, size).max(axis=1)))
 
 
@@ -119,7 +121,11 @@ def _without_garbled(rows: Floats, times_s: Floats, tick_s: float) -> tuple[Floa
     return (rows[keep], times_s[keep]) if keep.sum() >= 2 else (rows, times_s)
 
 
-def _typical_period_s(rows: Floats, times_s: Floats) -> float:
+def _typical_period_s(rows: Floats, times_s: Floats, tick_s: float) -> float:
+    row_steps, steps_s = np.diff(rows), np.diff(times_s)
+    steady = np.abs(steps_s) <= np.minimum(row_steps * 1.5 * tick_s, 2 * _KNOT_SPACING_S + 3 * tick_s)
+    if steady.any():
+        rows, times_s = (np.append(0, np.cumsum(steps[steady])) for steps in (row_steps, steps_s))
     lag = max(min(_LOOK_AHEAD_KNOTS, len(rows) // 8), 1)
     periods_s = (times_s[lag:] - times_s[:-lag]) / (rows[lag:] - rows[:-lag])
     order = np.argsort(periods_s)
@@ -129,14 +135,17 @@ def _typical_period_s(rows: Floats, times_s: Floats) -> float:
 
 
 def _unwrapped(rows: Floats, times_s: Floats, period_s: float, tick_s: float) -> tuple[Floats, Ints]:
-    """Times that go on where the clock went back, and the steps where the time lost is unknown."""
+    """Times that go on where the clock was set, and the steps where the time lost is unknown."""
     steps_s = np.diff(times_s)
     back = np.flatnonzero(steps_s < -max(3 * tick_s, 2 * _KNOT_SPACING_S))
     fall_s = np.diff(rows)[back] * period_s - steps_s[back]
     wrap_s = _WRAPS_S[np.abs(fall_s[:, None] - _WRAPS_S).argmin(axis=1)]
     wrapped = np.abs(fall_s - wrap_s) < 2 * tick_s + _SHORTEST_GAP_S
     steps_s[back] += np.where(wrapped, wrap_s, fall_s + _RESTART_GAP_S)
-    return np.append(0, np.cumsum(steps_s)), back[~wrapped]
+    # A Pi without a clock battery leaps by days or years when it first learns the time.
+    leaps = np.flatnonzero(steps_s > max(_SHORTEST_LEAP_S, 10 * rows[-1] * period_s))
+    steps_s[leaps] = np.diff(rows)[leaps] * period_s + _RESTART_GAP_S
+    return np.append(0, np.cumsum(steps_s)), np.append(back[~wrapped], leaps)
 
 
 def _gaps(rows: Floats, times_s: Floats, period_s: float, tick_s: float) -> Ints:

@@ -101,6 +101,14 @@ def test_a_folder_goes_on_past_a_bad_file_on_several_cores(tmp_path):
     assert a["beats"] == c["beats"] and c["file"] == str(tmp_path / "deeper/c.CSV")
 
 
+def test_a_config_s_limits_reach_every_process(tmp_path):
+    save(tmp_path / "a.csv")
+    (tmp_path / "bed.toml").write_text('device = "bed-1"\n[limits]\nheart_rate_low_bpm = 110\n')
+    arguments = [tmp_path / "a.csv", tmp_path / "a.csv", "--config", tmp_path / "bed.toml", "--jobs", "2"]
+    run = subprocess.run([*COMMAND, "analyze", *arguments], capture_output=True, check=True)
+    assert run.stdout.count(b"under this person's limit") == 2
+
+
 def test_progress_shows_in_a_terminal(tmp_path):
     save(tmp_path / "long.csv", seconds=400)
     ours, theirs = pty.openpty()

@@ -9,11 +9,16 @@ import wfdb
 
 from pulsegate.common.errors import InputError
 from pulsegate.sensors.chunks import Waveform
-from pulsegate.sensors.recordings import open_recording
+from pulsegate.sensors.recordings import open_recording, stored
 from tests.support.saved_forms import RATE_HZ, ecg_counts, pulse_counts
 
 ECG_MV = (ecg_counts() - 512) / 200
 PULSE = (90_000 - pulse_counts()) / 800
+
+
+@pytest.fixture(autouse=True)
+def small_pages(monkeypatch):
+    monkeypatch.setattr(stored, "_PAGE_VALUES", 4001)
 
 
 def write_wfdb(folder, names, signals, name="record", fmt="16"):

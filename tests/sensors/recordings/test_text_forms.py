@@ -174,13 +174,15 @@ REFUSED = {
     "--rate.*1 \\(a\\), 2 \\(b\\)": "a,b\n" + "\n".join(f"{a},{b}" for a, b in NOISE),
     "--channel.*--kind.*2 \\(a\\), 3 \\(b\\)": "ms,a,b\n"
     + "\n".join(f"{4 * i},{a},{b}" for i, (a, b) in enumerate(NOISE)),
+    "neither times": "time,ecg\n" + "\n".join(f"{i},{a}" for i, (a, _) in enumerate(NOISE)),
+    "nor a stated rate": "\n".join(f"31/01/2024 12:{i // 2000:02},{a}" for i, (a, _) in enumerate(NOISE)),
     "run backwards": "time,ecg\n" + "\n".join(f"{9000 - i},{a}" for i, (a, _) in enumerate(NOISE)),
     "too few": "ms,ecg\n" + "\n".join(f"{50 * i},{a}" for i, (a, _) in enumerate(NOISE)),
     "commas both separate": "\n".join(
         f"{i / 250:.3f},{a}".replace(".", ",") for i, (a, _) in enumerate(NOISE)
     ),
     "days, over the limit": "time,ecg\n"
-    + "\n".join(f"{i / 250 + 9e6 * (i > 999)},{a}" for i, (a, _) in enumerate(NOISE)),
+    + "\n".join(f"{i / 250 + 40_000 * (max(i - 2600, 0) // 5)},{a}" for i, (a, _) in enumerate(NOISE)),
     "columns, over the limit": (",".join(["1"] * (limits.MAX_COLUMNS + 1)) + "\n") * 300,
     "UTF-8": "time,ecg\n0,1\n".encode("utf-16"),
     "Save the sheet as CSV": b"PK\x03\x04 and so on",

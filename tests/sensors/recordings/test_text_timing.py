@@ -66,6 +66,21 @@ def test_lost_rows_are_a_gap_in_the_right_place(first, lost, bunch_s, seed):
     assert grid.rate_hz == pytest.approx(RATE_HZ, rel=0.002)
 
 
+@pytest.mark.parametrize(("rows", "pause_s"), [(100, 1), (250, 0.2), (1250, 10)])
+def test_a_sketch_that_pauses_between_bursts_keeps_its_rate(rows, pause_s):
+    true_s = TRUE_S + np.arange(len(TRUE_S)) // rows * pause_s
+    grid = grid_of(true_s)
+    assert grid.rate_hz == RATE_HZ
+    assert worst_error_s(grid, true_s) < 0.003
+
+
+@pytest.mark.parametrize("row_s", [2e-5, 1e-3])
+def test_packets_that_are_stamped_row_by_row_are_evened_out(row_s):
+    in_packet = np.arange(len(TRUE_S)) % 75
+    grid = grid_of(TRUE_S - in_packet / RATE_HZ + in_packet * row_s)
+    assert grid.is_even and grid.rate_hz == pytest.approx(RATE_HZ, rel=0.005)
+
+
 @pytest.mark.parametrize("rates_hz", [(190, 320), (250, 100), (200, 203)])
 def test_a_rate_that_changes_is_followed(rates_hz):
     true_s = np.cumsum(np.repeat(1 / np.array(rates_hz * 2), 4000))
@@ -80,10 +95,11 @@ def test_a_clock_that_wraps_goes_on(wrap_s):
     assert grid.is_even and grid.rate_hz == RATE_HZ
 
 
-def test_a_board_that_restarts_leaves_a_gap():
-    grid = grid_of(np.concatenate([TRUE_S[:3000] + 500, TRUE_S]))
+@pytest.mark.parametrize("set_to_s", [0, 14 * 86_400, 1.7e9])
+def test_a_clock_that_is_reset_leaves_a_short_gap(set_to_s):
+    grid = grid_of(np.concatenate([TRUE_S[:3000] + 500, TRUE_S + set_to_s]))
     assert (grid.restarts, grid.rate_hz) == (1, RATE_HZ)
-    assert grid.gap_edges[0] == 3000
+    assert grid.gap_edges.tolist() == [3000, 3250]
 
 
 @pytest.mark.parametrize("row", [0, 1, 3999, 4000, 7001, -1])
