@@ -11,7 +11,7 @@ _HUB_MEANINGS = {
     "offline": "The device is offline",
     "never_heard": "Not heard from yet",
     "revoked": "The device is revoked",
-    "other": "A rule of this device's own",
+    "other": "Another reason",
 }
 
 

@@ -1,12 +1,15 @@
-"""The alarms that the hub raises or clears itself: silence, lasting unknown, and those from LoRa."""
+"""The alarms that the hub raises or clears itself: silence, lasting unknown, and stand-ins."""
 
-from sqlalchemy import ColumnElement, Connection, and_, case, exists, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, case, exists, func, or_, select
 
 from pulsegate.hub.store.database import ALARM_REVISION, Database, count_up
 from pulsegate.hub.store.schema import alarms, devices
 
 SILENT = "silent"
 UNKNOWN = "lasting_unknown"
+ALARM_DUE_WITHIN_S = 5
+
+_IS_WATCHED = (devices.c.source == "live") & ~devices.c.revoked
 
 
 class Watch:
@@ -19,7 +22,7 @@ class Watch:
     def step(self) -> None:
         now_s = self._database.clock()
         with self._database.write() as connection:
-            changed = _clear(connection, now_s)
+            changed = _clear(connection, now_s) + _raise_untold_highs(connection, now_s)
             if now_s >= self._judge_from_s:
                 changed += _raise(
                     connection, SILENT, devices.c.silent_at_s < now_s, devices.c.measured_s, now_s
@@ -45,16 +48,39 @@ def _raise(
     onset_s: ColumnElement[float],
     now_s: float,
 ) -> int:
-    is_watched = (devices.c.source == "live") & ~devices.c.revoked
-    found = connection.execute(
-        select(devices.c.id, onset_s).where(condition, is_watched, ~_has_open(kind))
-    ).all()
-    row = {"origin": "hub", "kind": kind, "reason": kind, "source": "live"}
-    row_times = {"raised_s": now_s, "received_s": now_s, "page_at_s": now_s}
-    if found:
-        rows = [row | row_times | {"device_id": id, "onset_s": since_s or now_s} for id, since_s in found]
-        connection.execute(alarms.insert(), rows)
-    return len(found)
+    found = connection.execute(select(devices.c.id, onset_s).where(condition, _IS_WATCHED, ~_has_open(kind)))
+    return _insert(connection, [(id, kind, since_s) for id, since_s in found], None, now_s)
+
+
+def _raise_untold_highs(connection: Connection, now_s: float) -> int:
+    """A high level must page even if its alarm message never comes."""
+    is_told = exists().where(
+        alarms.c.device_id == devices.c.id,
+        alarms.c.level == 2,
+        alarms.c.source == "live",
+        func.coalesce(alarms.c.cleared_s, now_s) >= devices.c.measured_s - ALARM_DUE_WITHIN_S,
+    )
+    is_high = (devices.c.level == 2) & (devices.c.valid_until_s > now_s)
+    is_overdue = devices.c.measured_s <= now_s - ALARM_DUE_WITHIN_S
+    found = connection.execute(select(devices).where(is_high, is_overdue, _IS_WATCHED, ~is_told))
+    return _insert(
+        connection, [(row.id, [*row.reasons, "other"][0], row.measured_s) for row in found], 2, now_s
+    )
+
+
+def _insert(
+    connection: Connection, found: list[tuple[int, str, float | None]], level: int | None, now_s: float
+) -> int:
+    """Each of `found` is a device's id, a kind, and the onset if it is known."""
+    shared = {"origin": "hub", "source": "live", "level": level}
+    shared_times = dict.fromkeys(("raised_s", "received_s", "page_at_s"), now_s)
+    rows = [
+        {"device_id": id, "kind": kind, "reason": kind, "onset_s": onset_s or now_s}
+        for id, kind, onset_s in found
+    ]
+    if rows:
+        connection.execute(alarms.insert().values(**shared, **shared_times), rows)
+    return len(rows)
 
 
 def _clear(connection: Connection, now_s: float) -> int:

@@ -18,19 +18,19 @@ def record_alarm(connection: Connection, device_id: int, stamp: Stamp, alarm: Al
     onset_s = max(0, stamp.time_s + min(0, alarm.onset_offset_s))
     raised_s = stamp.time_s if alarm.state == "raised" else onset_s
     tolerance_s = SAME_ALARM_S + AGE_ROUNDING * (alarms.c.received_s - alarms.c.raised_s)
-    by_lora = select(alarms).where(
+    stand_in = select(alarms).where(
         alarms.c.device_id == device_id,
-        alarms.c.origin == "lora",
+        alarms.c.origin != "mqtt",
         alarms.c.source == stamp.source,
         alarms.c.kind.in_((alarm.kind, "other")),
         func.coalesce(alarms.c.level, 0) >= (alarm.level or 0),
-        alarms.c.raised_s.between(onset_s - tolerance_s, stamp.time_s + SAME_ALARM_S),
+        alarms.c.onset_s.between(onset_s - tolerance_s, stamp.time_s + SAME_ALARM_S),
     )
     by_key = select(alarms).where(alarms.c.stream_id == stamp.stream_id, alarms.c.key == alarm.id)
-    known = connection.execute(by_key).first() or connection.execute(by_lora).first()
+    known = connection.execute(by_key).first() or connection.execute(stand_in).first()
 
     values: dict[str, Any] = {}
-    if known is None or known.origin == "lora":
+    if known is None or known.origin != "mqtt":
         values |= {"origin": "mqtt", "stream_id": stamp.stream_id, "key": alarm.id, "kind": alarm.kind}
         values |= {"level": alarm.level, "reason": alarm.reason[:200], "onset_s": onset_s}
         values |= {"raised_s": raised_s, "cleared_s": None}

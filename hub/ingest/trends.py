@@ -1,11 +1,12 @@
 """Sums by minute and by hour, kept up as messages arrive, so that a month's trend reads 720 rows."""
 
+from functools import cache
 from typing import Any
 
 from sqlalchemy import Connection, case, func
 
 from pulsegate.gateway.protocol.messages import LABELS, Level
-from pulsegate.hub.store.database import upsert
+from pulsegate.hub.store.database import Upsert, upsert
 from pulsegate.hub.store.schema import TREND_LEVELS, TREND_MEASURES, trends
 
 WIDTHS_S = (60, 3600)
@@ -42,22 +43,8 @@ class TrendSums:
                     row[total] += value
 
     def store(self, connection: Connection) -> None:
-        if not self._rows:
-            return
-        insert = upsert(connection, trends)
-        old, new = trends.c, insert.excluded
-        merged: dict[str, Any] = {
-            name: old[name].bitwise_or(new[name]) for name in (f"{level}_minutes" for level in TREND_LEVELS)
-        }
-        for count, total, lowest, highest in _COLUMNS.values():
-            merged[count], merged[total] = old[count] + new[count], old[total] + new[total]
-            for name, is_beyond in (
-                (lowest, new[lowest] < old[lowest]),
-                (highest, new[highest] > old[highest]),
-            ):
-                merged[name] = case((is_beyond, new[name]), else_=func.coalesce(old[name], new[name]))
-        statement = insert.on_conflict_do_update(index_elements=trends.primary_key, set_=merged)
-        connection.execute(statement, list(self._rows.values()))
+        if self._rows:
+            connection.execute(_merging(upsert(connection, trends)), list(self._rows.values()))
 
     def _rows_at(self, track: Track, time_s: float) -> list[dict[str, Any]]:
         rows = []
@@ -68,3 +55,16 @@ class TrendSums:
                 self._rows[track, width_s, start_s] = _EMPTY | key | {"width_s": width_s, "start_s": start_s}
             rows.append(self._rows[track, width_s, start_s])
         return rows
+
+
+@cache
+def _merging(insert: Upsert) -> Upsert:
+    old, new = trends.c, insert.excluded
+    merged: dict[str, Any] = {
+        name: old[name].bitwise_or(new[name]) for name in (f"{level}_minutes" for level in TREND_LEVELS)
+    }
+    for count, total, lowest, highest in _COLUMNS.values():
+        merged[count], merged[total] = old[count] + new[count], old[total] + new[total]
+        for name, is_beyond in ((lowest, new[lowest] < old[lowest]), (highest, new[highest] > old[highest])):
+            merged[name] = case((is_beyond, new[name]), else_=func.coalesce(old[name], new[name]))
+    return insert.on_conflict_do_update(index_elements=trends.primary_key, set_=merged)

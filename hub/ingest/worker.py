@@ -78,8 +78,7 @@ class Ingest(Listener):
     def on_message(self, message: Received) -> None:
         if message.topic.endswith(f"/{Live.topic}"):
             self.live.take(message.topic, message.payload)
-            message.ack()
-            return
+            message = message._replace(payload=b"")  # It only waits its turn: MQTT wants acks in order.
         try:
             self._waiting.put_nowait((message, self._database.clock()))
         except queue.Full:

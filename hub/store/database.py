@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,6 +25,7 @@ ALARM_REVISION = "alarm_revision"
 """The counter that rises whenever an alarm changes, so that open pages know when to look."""
 
 Clock = Callable[[], float]
+Upsert = sqlite.Insert | postgresql.Insert
 
 
 class Database:
@@ -91,9 +93,14 @@ class Database:
             command.upgrade(config, "head")
 
 
-def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+def upsert(connection: Connection, table: Table) -> Upsert:
     """An INSERT that takes `on_conflict_do_nothing` and `on_conflict_do_update`."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+    return _insert(connection.dialect.name, table)
+
+
+@cache  # Building a statement costs more than running it.
+def _insert(dialect: str, table: Table) -> Upsert:
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
 
 
 def put(connection: Connection, table: Table, *rows: Mapping[str, Any]) -> None:

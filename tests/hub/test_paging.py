@@ -114,6 +114,18 @@ def test_the_silence_limit_depends_on_the_link(site, phone, wait):
     assert site.history("day", "wired").episodes[0].cleared
 
 
+def test_a_high_level_pages_once_even_if_its_alarm_message_is_missing(site, phone, wait):
+    device = site.speaker()
+    missing = device.alarm(kind="asystole")
+    for _ in range(3):
+        site.hear(device.risk(2, "asystole"))
+        wait(10)
+    assert phone.titles == ["HIGH home-1: No heartbeat for 4 s"]
+    site.hear(missing)
+    wait()
+    assert (len(phone.titles), [each.origin for each in site.history("hour").episodes]) == (1, ["mqtt"])
+
+
 def test_lasting_unknown_pages_once(site, phone, wait):
     device = site.speaker()
     for _ in range(8):

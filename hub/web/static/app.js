@@ -60,19 +60,36 @@ function fail(error) {
 function showChrome() {
   const here = location.hash.slice(2).split(/[/?]/)[0];
   const count = changes.unseen_alarms;
-  const link = (path, isHere, ...label) => h("a", { href: `#/${path}`, "aria-current": isHere && "page" }, ...label);
+  const link = (path, isHere, ...label) =>
+    h("a", { href: `#/${path}`, "aria-current": isHere && "page" }, ...label);
   update(
     document.getElementById("nav"),
     link("", !["alarms", "admin"].includes(here), "People"),
-    link("alarms", here === "alarms", "Alarms", count > 0 && h("span.count", { title: "High, not acknowledged" }, count)),
+    link(
+      "alarms",
+      here === "alarms",
+      "Alarms",
+      count > 0 && h("span.count", { title: "High, not acknowledged" }, count),
+    ),
     may("admin") && link("admin", here === "admin", "Admin"),
-    h("button.plain", { onclick: () => send("DELETE", "session").then(() => location.reload()), title: session.name }, "Log out"),
+    h(
+      "button.plain",
+      { onclick: () => send("DELETE", "session").then(() => location.reload()), title: session.name },
+      "Log out",
+    ),
   );
   const cutOff = `No connection to the hub since ${moment(currentAt)}. Nothing on this page is current.`;
-  update(document.getElementById("banners"), (isCutOff ? [cutOff] : changes.problems).map((text) => h("p.banner", text)));
+  update(
+    document.getElementById("banners"),
+    (isCutOff ? [cutOff] : changes.problems).map((text) => h("p.banner", text)),
+  );
   document.body.classList.toggle("cut-off", isCutOff);
   document.body.classList.toggle("notifies", changes.notifies);
-  document.title = isCutOff ? "No connection · pulsegate" : count ? `(${count}) High alarm · pulsegate` : "pulsegate";
+  document.title = isCutOff
+    ? "No connection · pulsegate"
+    : count
+      ? `(${count}) High alarm · pulsegate`
+      : "pulsegate";
 }
 
 async function follow() {
@@ -105,8 +122,25 @@ function showLogin() {
       wasLink && h("p.failed", "That link has been used or has expired."),
       form(
         logIn,
-        field("Name", h("input", { name: "name", required: true, autocomplete: "username", autocapitalize: "none", autofocus: true })),
-        field("Password", h("input", { name: "password", type: "password", required: true, autocomplete: "current-password" })),
+        field(
+          "Name",
+          h("input", {
+            name: "name",
+            required: true,
+            autocomplete: "username",
+            autocapitalize: "none",
+            autofocus: true,
+          }),
+        ),
+        field(
+          "Password",
+          h("input", {
+            name: "password",
+            type: "password",
+            required: true,
+            autocomplete: "current-password",
+          }),
+        ),
         h("button.primary", "Log in"),
       ),
       h("p.quiet", "No account yet? On the hub, run ", h("code", "pulsegate hub user NAME")),

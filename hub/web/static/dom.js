@@ -9,14 +9,17 @@ function fill(element, attributes, children) {
   return element;
 }
 
-const present = (children) => children.flat(3).filter((child) => child != null && child !== false && child !== "");
+const present = (children) =>
+  children.flat(3).filter((child) => child != null && child !== false && child !== "");
 
 /** `h("td.number.wide", {title: "x"}, ...children)`; the attributes may be left out. */
-const builder = (create) => (selector, ...rest) => {
-  const [tag, ...classes] = selector.split(".");
-  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
-  return fill(create(tag), { class: classes.join(" ") || null, ...attributes }, rest);
-};
+const builder =
+  (create) =>
+  (selector, ...rest) => {
+    const [tag, ...classes] = selector.split(".");
+    const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+    return fill(create(tag), { class: classes.join(" ") || null, ...attributes }, rest);
+  };
 
 export const h = builder((tag) => document.createElement(tag));
 export const svg = builder((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
@@ -31,7 +34,8 @@ export function update(parent, ...children) {
     else if (old instanceof Text) old.data === next.data || (old.data = next.data);
     else if (!old.isEqualNode(next)) {
       for (const name of old.getAttributeNames()) next.hasAttribute(name) || old.removeAttribute(name);
-      for (const { name, value } of next.attributes) old.getAttribute(name) === value || old.setAttribute(name, value);
+      for (const { name, value } of next.attributes)
+        old.getAttribute(name) === value || old.setAttribute(name, value);
       update(old, ...next.childNodes);
     }
   });
@@ -42,12 +46,33 @@ export const card = (title, ...children) => h("section.card", h("h2", title), ..
 
 export function table(headings, rows, whenEmpty) {
   if (!rows.length) return h("p.quiet", whenEmpty);
-  const body = rows.map((cells) => h("tr", cells.map((cell) => h("td", [cell]))));
-  return h("div.scrolls", h("table", h("thead", h("tr", headings.map((text) => h("th", text)))), h("tbody", body)));
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      cells.map((cell) => h("td", [cell])),
+    ),
+  );
+  return h(
+    "div.scrolls",
+    h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          headings.map((text) => h("th", text)),
+        ),
+      ),
+      h("tbody", body),
+    ),
+  );
 }
 
 export const facts = (pairs) =>
-  h("dl.facts", pairs.filter(Boolean).map(([term, value]) => h("div", h("dt", term), h("dd", [value]))));
+  h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([term, value]) => h("div", h("dt", term), h("dd", [value]))),
+  );
 
 export const field = (label, input) => h("label.field", h("span", label), input);
 

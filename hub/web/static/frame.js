@@ -2,21 +2,46 @@
 
 import { get } from "./api.js";
 import { h, update } from "./dom.js";
-import { badge, duration, linkName, number, percent, personUrl, pressure, reasonsOf, sourceTag, unseenLink, wear } from "./words.js";
+import {
+  badge,
+  duration,
+  linkName,
+  number,
+  percent,
+  personUrl,
+  pressure,
+  reasonsOf,
+  sourceTag,
+  unseenLink,
+  wear,
+} from "./words.js";
 
-const TABS = [["", "History"], ["/live", "Live ECG"], ["/device", "Device"]];
+const TABS = [
+  ["", "History"],
+  ["/live", "Live ECG"],
+  ["/device", "Device"],
+];
 
 export function personFrame(name, tab, ...content) {
   const path = `people/${encodeURIComponent(name)}`;
   const summary = h("section.card.summary");
-  const tabs = TABS.map(([each, label]) => h("a", { href: personUrl(name) + each, "aria-current": each === tab && "page" }, label));
+  const tabs = TABS.map(([each, label]) =>
+    h("a", { href: personUrl(name) + each, "aria-current": each === tab && "page" }, label),
+  );
 
   async function refresh() {
     const person = await get(path);
-    const reading = (label, value, unit) => h("div", h("dt", label), h("dd", value, unit && value.length > 1 && h("small", ` ${unit}`)));
+    const reading = (label, value, unit) =>
+      h("div", h("dt", label), h("dd", value, unit && value.length > 1 && h("small", ` ${unit}`)));
     update(
       summary,
-      h("div.title", h("h1", person.name), badge(person.state), sourceTag(person.source), h("span.quiet.pseudonym", person.pseudonym)),
+      h(
+        "div.title",
+        h("h1", person.name),
+        badge(person.state),
+        sourceTag(person.source),
+        h("span.quiet.pseudonym", person.pseudonym),
+      ),
       h("p", reasonsOf(person), unseenLink(person)),
       h(
         "dl.readings",
@@ -27,9 +52,15 @@ export function personFrame(name, tab, ...content) {
         reading("Worn, 24 h", wear(person.wear_minutes)),
         reading("Data age", duration(person.age_s), person.link && linkName(person.link)),
       ),
-      person.time_synced === false && person.source === "live" && h("p.quiet", "The device's clock is not synchronised, so its times are estimates."),
+      person.time_synced === false &&
+        person.source === "live" &&
+        h("p.quiet", "The device's clock is not synchronised, so its times are estimates."),
     );
   }
 
-  return { path, node: h("div", summary, h("nav.tabs", { "aria-label": "Person" }, tabs), ...content), refresh };
+  return {
+    path,
+    node: h("div", summary, h("nav.tabs", { "aria-label": "Person" }, tabs), ...content),
+    refresh,
+  };
 }

@@ -12,7 +12,10 @@ const STOP_AFTER_MS = 15 * 60000;
 
 export function liveView(_query, name) {
   const screen = h("div.live");
-  const advice = h("p.quiet", "A good trace has one sharp, tall spike for each beat, on a steady line. If it is flat or fuzzy, press each electrode down on clean, dry skin, and keep still for ten seconds.");
+  const advice = h(
+    "p.quiet",
+    "A good trace has one sharp, tall spike for each beat, on a steady line. If it is flat or fuzzy, press each electrode down on clean, dry skin, and keep still for ten seconds.",
+  );
   const frame = personFrame(name, "/live", card("Live ECG", screen, advice));
   const openedAt = Date.now();
   let [trace, after, askedAt, heardAt] = [null, 0, 0, 0];
@@ -20,8 +23,13 @@ export function liveView(_query, name) {
   function append(piece) {
     const kept = rowSeconds(screen.clientWidth) * piece.rate_hz;
     const missed = trace ? Math.round((piece.start_s - trace.end_s) * piece.rate_hz) : -Infinity;
-    const before = missed < -2 || missed > kept ? [] : trace.samples.concat(Array(missed > 2 ? missed : 0).fill(null));
-    trace = { ...piece, samples: before.concat(piece.samples).slice(-kept), end_s: piece.start_s + piece.samples.length / piece.rate_hz };
+    const before =
+      missed < -2 || missed > kept ? [] : trace.samples.concat(Array(missed > 2 ? missed : 0).fill(null));
+    trace = {
+      ...piece,
+      samples: before.concat(piece.samples).slice(-kept),
+      end_s: piece.start_s + piece.samples.length / piece.rate_hz,
+    };
     [after, heardAt] = [piece.number, Date.now()];
   }
 
@@ -32,7 +40,10 @@ export function liveView(_query, name) {
     }
     (await get(`${frame.path}/live`, { after })).forEach(append);
     const waiting = h("p.empty", "Waiting for the device. Live ECG needs its MQTT link.");
-    update(screen, Date.now() - heardAt < FROZEN_AFTER_MS ? ecgPaper(trace, screen.clientWidth, [], "Live") : waiting);
+    update(
+      screen,
+      Date.now() - heardAt < FROZEN_AFTER_MS ? ecgPaper(trace, screen.clientWidth, [], "Live") : waiting,
+    );
   }
 
   async function watch() {

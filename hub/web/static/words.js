@@ -9,26 +9,53 @@ export const number = (value, digits = 0) => (value == null ? NO_VALUE : value.t
 export const percent = (share) => (share == null ? NO_VALUE : `${Math.round(100 * share)}%`);
 export const secondsOf = (time) => Date.parse(time) / 1000;
 export const pressure = (reading) =>
-  reading.systolic_mmhg == null ? NO_VALUE : `${number(reading.systolic_mmhg)}/${number(reading.diastolic_mmhg)}`;
+  reading.systolic_mmhg == null
+    ? NO_VALUE
+    : `${number(reading.systolic_mmhg)}/${number(reading.diastolic_mmhg)}`;
 export const linkName = (link) => ({ mqtt: "MQTT", lora: "LoRa" })[link] ?? NO_VALUE;
-export const wear = (minutes) => (minutes == null ? NO_VALUE : minutes < 60 ? `${minutes} min` : `${(minutes / 60).toFixed(1)} h`);
+export const wear = (minutes) =>
+  minutes == null ? NO_VALUE : minutes < 60 ? `${minutes} min` : `${(minutes / 60).toFixed(1)} h`;
 
 export function duration(seconds) {
   if (seconds == null) return NO_VALUE;
-  const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  const [size, unit] = [
+    [86400, "days"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${Math.round(Math.max(0, seconds) / size)} ${unit}`;
 }
 
-const MOMENT = new Intl.DateTimeFormat([], { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
+const MOMENT = new Intl.DateTimeFormat([], {
+  day: "numeric",
+  month: "short",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  hourCycle: "h23",
+});
 export const moment = (time) => (time ? MOMENT.format(new Date(time)) : NO_VALUE);
 
-const UNITS = { bpm: "bpm", mmhg: "mmHg", percent: "%", m_per_s: "m/s", s: "s", m: "m", mg_dl: "mg/dL", cm: "cm", kg: "kg", years: "years" };
+const UNITS = {
+  bpm: "bpm",
+  mmhg: "mmHg",
+  percent: "%",
+  m_per_s: "m/s",
+  s: "s",
+  m: "m",
+  mg_dl: "mg/dL",
+  cm: "cm",
+  kg: "kg",
+  years: "years",
+};
 
 /** `spo2_low_percent` becomes "SpO2 low (%)". */
 export function keyInWords(key) {
   const suffix = Object.keys(UNITS).find((unit) => key.endsWith(`_${unit}`));
   const words = (suffix ? key.slice(0, -suffix.length - 1) : key).replaceAll("_", " ");
-  const spelt = capital(words.replace("spo2", "SpO2").replace(/\b(hdl|ecg|bmi)\b/, (short) => short.toUpperCase()));
+  const spelt = capital(
+    words.replace("spo2", "SpO2").replace(/\b(hdl|ecg|bmi)\b/, (short) => short.toUpperCase()),
+  );
   return suffix ? `${spelt} (${UNITS[suffix]})` : spelt;
 }
 
@@ -43,15 +70,26 @@ const SHAPES = {
   revoked: "M3 8h10",
 };
 
-export const icon = (state) => svg(`svg.icon.${state}`, { viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: SHAPES[state] }));
+export const icon = (state) =>
+  svg(
+    `svg.icon.${state}`,
+    { viewBox: "0 0 16 16", "aria-hidden": "true" },
+    svg("path", { d: SHAPES[state] }),
+  );
 export const badge = (state) => h(`span.badge.${state}`, icon(state), capital(state));
 export const alarmState = (alarm) => ({ 2: "high", 1: "average" })[alarm.level] ?? "technical";
 export const sourceTag = (source) => source && source !== "live" && h("span.tag", capital(source));
 
 export function reasonsOf(person) {
   const reasons = person.reasons.map((reason) => reason.text).join(" · ");
-  const last = person.last_label && h(`span.last.${person.last_label}`, ` · last level: ${person.last_label}`);
-  return h("span.reasons", reasons || (person.state === "low" && h("span.quiet", `Nothing unusual${person.unseen_alarms ? " now" : ""}`)), last);
+  const last =
+    person.last_label && h(`span.last.${person.last_label}`, ` · last level: ${person.last_label}`);
+  return h(
+    "span.reasons",
+    reasons ||
+      (person.state === "low" && h("span.quiet", `Nothing unusual${person.unseen_alarms ? " now" : ""}`)),
+    last,
+  );
 }
 
 export function unseenLink({ unseen_alarms: unseen }) {
