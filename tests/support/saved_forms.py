@@ -180,6 +180,10 @@ FORMS = {
     "milliseconds called seconds": Form(lambda i, x: f"{4 * i},{x}", "Time (s),ECG\n"),
     "sample numbers called time": Form(lambda i, x: f"{i},{x}", "Time,ECG\n", needs_rate=True),
     "spreadsheet days": Form(lambda i, x: f"{45322.5 + i / 250 / 86400:.10f},{x}", "Time,ECG\n"),
+    "pandas time spans": Form(lambda i, x: f"0 days 00:00:{i / 250:09.6f},{x}", "time,ecg\n"),
+    "json with its rate": Form(
+        lambda i, x: f"{x}", '{"samplingFrequencyHz": "250", "waveform": [', between=",", tail="]}"
+    ),
     "python logging": Form(lambda i, x: f"{date_of(i):%Y-%m-%d} {comma(clock(i))} INFO {x}"),
     "two sensors in turn": Form(lambda i, x: f"{i / 250} 0 {x}\n{i / 250 + 0.001:.3f} 1 {3000 + i % 5}"),
     "long table": Form(lambda i, x: f"{4 * i},ecg,{x}\n{4 * i},temp,3000", "time,sensor,value\n"),

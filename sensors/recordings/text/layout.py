@@ -87,6 +87,8 @@ def find_layout(lines: list[str]) -> Layout:
                 return layout
         if layout := _sentences(sample):
             return layout
+    if len(lines) > 2 and cells.LEADS_OFF_CELL.fullmatch(lines[-2].rpartition(">")[2].strip()):
+        raise InputError("it shows only that the leads were off. Check the electrodes and record again.")
     raise InputError(
         "it holds no rows of numbers. pulsegate reads WFDB, EDF, and text with one sample a row."
     )
@@ -133,7 +135,7 @@ def _delimited(sample: list[str], separator: str | None) -> Layout | None:
     types = [_type_of(column) for column in columns]
     while types and types[-1] == "empty":
         types.pop()
-    if "number" not in types:
+    if "number" not in types or (separator == ":" and "date" in types):
         return None
     if separator == "," and not quoted:
         halves = zip(columns, columns[1:], types, types[1:], strict=False)
@@ -233,7 +235,9 @@ def _sentence(
         pattern += f"({cells.STAMP})" if clock else rf"({cells.NUMBER}|!|nan|inf|ovf)"
         types.append("clock" if clock else "number")
         label = " ".join(re.findall(r"[\w()+]*\w[\w()+]*", before))
-        labels.append(f"{label} ({unit[1]})" if (unit := _UNIT_WORD.match(words[index + 1])) else label)
+        labels.append(
+            f"{label} ({unit[1]})".lstrip() if (unit := _UNIT_WORD.match(words[index + 1])) else label
+        )
         before = ""
     labelled = re.search(r"[^\W\d]{2}", "".join(words[:-1]))
     return pattern + _literal(words[-1]) + (r"[^\d\n]*+" if labelled else ""), types, labels

@@ -1,6 +1,5 @@
 """Opening a text recording."""
 
-import io
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -102,6 +101,9 @@ def open_text(path: Path, request: Request) -> Recording:
 
         notes = [arrangement.note] if arrangement else []
         tracks = [_track(signal, first_rows, stated_hz, notes) for signal in signals]
+        unread = [channel.number for channel in roles.signals if channel.number - 1 not in wanted]
+        if unread and request.channel is None:
+            notes.append(f"Columns not read, which --channel can pick: {', '.join(map(str, unread[:24]))}.")
         if skipped:
             notes.append(f"Skipped {skipped} line{'s' * (skipped > 1)} of text among the rows.")
         return Recording(tracks=tracks, notes=list(dict.fromkeys(notes)), resources=resources.pop_all())
@@ -118,7 +120,7 @@ def _blocks(stream: TextIO, size: int, request: Request) -> Iterator[str]:
                 f"it holds JSON or lists and is larger than the limit of {limits.MAX_LINE_BYTES >> 20} MiB "
                 "for those. Save one sample a row."
             )
-        yield from blocks_of(io.StringIO(unpack(first + "".join(blocks))))
+        yield from unpack(first + "".join(blocks))
         return
     done = 0
     for block in chain([first], blocks):

@@ -148,6 +148,18 @@ def test_packets_of_samples(read_text, as_json):
     assert_same_signal(read_text(text), ecg_counts())
 
 
+@pytest.mark.parametrize("as_json", [True, False])
+def test_recordings_that_share_a_file_are_never_joined(read_text, as_json):
+    lists = [ecg_counts(seed).tolist() for seed in (1, 2)]
+    text = (
+        json.dumps([{"signal": one} for one in lists]) if as_json else 'signal\n"{}"\n"{}"\n'.format(*lists)
+    )
+    first = read_text(text, rate_hz=RATE_HZ)
+    assert_same_signal(first, ecg_counts(1))
+    assert first.notes[-1] == "Columns not read, which --channel can pick: 2."
+    assert_same_signal(read_text(text, rate_hz=RATE_HZ, channel=2), ecg_counts(2))
+
+
 def test_ecg_and_pulse_are_both_read_unless_one_is_asked_for(read_text):
     rows = (
         f"{i / RATE_HZ},{i % 40},{p},{x}"
@@ -176,6 +188,7 @@ REFUSED = {
     + "\n".join(f"{4 * i},{a},{b}" for i, (a, b) in enumerate(NOISE)),
     "neither times": "time,ecg\n" + "\n".join(f"{i},{a}" for i, (a, _) in enumerate(NOISE)),
     "nor a stated rate": "\n".join(f"31/01/2024 12:{i // 2000:02},{a}" for i, (a, _) in enumerate(NOISE)),
+    "leads were off": "!\n" * 500,
     "run backwards": "time,ecg\n" + "\n".join(f"{9000 - i},{a}" for i, (a, _) in enumerate(NOISE)),
     "too few": "ms,ecg\n" + "\n".join(f"{50 * i},{a}" for i, (a, _) in enumerate(NOISE)),
     "commas both separate": "\n".join(
