@@ -7,7 +7,7 @@ from sqlalchemy import Connection, case, func
 
 from pulsegate.gateway.protocol.messages import LABELS, Level
 from pulsegate.hub.store.database import Upsert, upsert
-from pulsegate.hub.store.schema import TREND_LEVELS, TREND_MEASURES, trends
+from pulsegate.hub.store.schema import TREND_COLUMNS, TREND_LEVELS, trends
 
 WIDTHS_S = (60, 3600)
 
@@ -16,9 +16,6 @@ Track = tuple[int, str, str]
 
 _EMPTY: dict[str, Any] = {
     column.name: None if column.nullable else 0 for column in trends.c if not column.primary_key
-}
-_COLUMNS = {
-    measure: [f"{measure}_{part}" for part in ("count", "sum", "min", "max")] for measure in TREND_MEASURES
 }
 
 
@@ -36,7 +33,7 @@ class TrendSums:
         for row in self._rows_at(track, time_s):
             for measure, value in measures.items():
                 if value is not None:
-                    count, total, lowest, highest = _COLUMNS[measure]
+                    count, total, lowest, highest = TREND_COLUMNS[measure]
                     row[lowest] = min(row[lowest], value) if row[count] else value
                     row[highest] = max(row[highest], value) if row[count] else value
                     row[count] += 1
@@ -63,7 +60,7 @@ def _merging(insert: Upsert) -> Upsert:
     merged: dict[str, Any] = {
         name: old[name].bitwise_or(new[name]) for name in (f"{level}_minutes" for level in TREND_LEVELS)
     }
-    for count, total, lowest, highest in _COLUMNS.values():
+    for count, total, lowest, highest in TREND_COLUMNS.values():
         merged[count], merged[total] = old[count] + new[count], old[total] + new[total]
         for name, is_beyond in ((lowest, new[lowest] < old[lowest]), (highest, new[highest] > old[highest])):
             merged[name] = case((is_beyond, new[name]), else_=func.coalesce(old[name], new[name]))

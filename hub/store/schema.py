@@ -21,6 +21,9 @@ from sqlalchemy import (
 
 TREND_LEVELS = ("low", "average", "high", "unknown")
 TREND_MEASURES = ("heart_rate_bpm", "spo2_percent", "rmssd_ms", "quality")
+TREND_COLUMNS = {
+    measure: [f"{measure}_{part}" for part in ("count", "sum", "min", "max")] for measure in TREND_MEASURES
+}
 
 metadata = MetaData()
 

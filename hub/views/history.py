@@ -1,19 +1,17 @@
 """One person's trends, pressure readings and episodes over a span of time."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import datetime
-from functools import reduce
-from itertools import groupby
-from operator import or_
-from typing import Literal
+from itertools import groupby, product
+from operator import itemgetter
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, func, select
 
 from pulsegate.gateway.protocol.messages import Label
 from pulsegate.hub.store.people import AnyRow
-from pulsegate.hub.store.schema import TREND_MEASURES, alarms, messages, pressures, trends
+from pulsegate.hub.store.schema import TREND_COLUMNS, alarms, messages, pressures, trends
 from pulsegate.hub.views.alarms import Episode, read_episodes
 from pulsegate.hub.wording import utc
 
@@ -26,9 +24,9 @@ SPANS_S: dict[Span, tuple[int, int]] = {
     "month": (30 * 86_400, 4 * 3600),
 }
 """The length of each span, and of its steps."""
-MAX_EPISODES = 500
 SAME_READING_S = 5
 
+Sums = dict[str, Any]
 _WORST_FIRST: tuple[Label, ...] = ("high", "average", "low", "unknown")
 
 
@@ -62,11 +60,13 @@ class History(BaseModel):
     step_s: int
     steps: list[Step]
     pressures: list[Pressure]
-    episodes: list[Episode] = Field(description=f"The newest {MAX_EPISODES}.")
+    episodes: list[Episode] = Field(description="The newest, up to the number asked for.")
     episode_count: int
 
 
-def read_history(connection: Connection, person: AnyRow, span: Span, now_s: float) -> History:
+def read_history(
+    connection: Connection, person: AnyRow, span: Span, now_s: float, episodes: int = 100
+) -> History:
     length_s, step_s = SPANS_S[span]
     until_s = now_s
     if person.source != "live":  # A recording has its own dates.
@@ -82,18 +82,21 @@ def read_history(connection: Connection, person: AnyRow, span: Span, now_s: floa
         trends.c.start_s.between(start_s, end_s - 1),
         trends.c.source == person.source,
     )
-    rows = connection.execute(query.order_by(trends.c.start_s)).all()
+    names = trends.c.keys()
+    rows = [
+        dict(zip(names, row, strict=True))
+        for row in connection.execute(query.order_by(trends.c.start_s)).all()
+    ]
     in_span = (alarms.c.device_id == person.id) & (func.coalesce(alarms.c.cleared_s, end_s) >= start_s)
     return History(
         start=utc(max(0, start_s)),
         end=utc(end_s),
         step_s=step_s,
         steps=[
-            _step(index * step_s, list(some))
-            for index, some in groupby(rows, lambda row: row.start_s // step_s)
+            _step(index * step_s, some) for index, some in groupby(rows, lambda row: row["start_s"] // step_s)
         ],
         pressures=list(read_pressures(connection, person, start_s, end_s)),
-        episodes=read_episodes(connection, in_span, limit=MAX_EPISODES),
+        episodes=read_episodes(connection, in_span, limit=episodes),
         episode_count=connection.execute(
             select(func.count()).select_from(alarms).where(in_span)
         ).scalar_one(),
@@ -123,31 +126,25 @@ def read_pressures(
             last_s = row.time_s
 
 
-def _step(start_s: int, rows: Sequence[AnyRow]) -> Step:
+def _step(start_s: int, rows: Iterable[Sums]) -> Step:
     """LoRa reports fill in only what the full history does not cover yet."""
-    minutes: dict[Label, int] = defaultdict(int)
+    minutes = dict.fromkeys(_WORST_FIRST, 0)
     shows_lora, sources = False, []
-    for _, group in groupby(rows, lambda row: row.start_s):
-        by_link = sorted(group, key=lambda row: row.link != "mqtt")
+    for _, group in groupby(rows, itemgetter("start_s")):
+        by_link = sorted(group, key=lambda row: row["link"] != "mqtt")
         sources.append(by_link[0])
         counted = 0
-        for row in by_link:
-            shows_lora |= row.link == "lora" and bool(_minutes_in(row) & ~counted)
-            for label in _WORST_FIRST:
-                seen = getattr(row, f"{label}_minutes") & ~counted
+        for row, label in product(by_link, _WORST_FIRST):
+            if seen := row[f"{label}_minutes"] & ~counted:
                 minutes[label] += seen.bit_count()
+                shows_lora |= row["link"] == "lora"
                 counted |= seen
     measures = {}
-    for measure in TREND_MEASURES:
-        if filled := [row._mapping for row in sources if getattr(row, f"{measure}_count")]:
+    for measure, (count, total, lowest, highest) in TREND_COLUMNS.items():
+        if filled := [row for row in sources if row[count]]:
             measures[measure] = Range(
-                mean=sum(row[f"{measure}_sum"] for row in filled)
-                / sum(row[f"{measure}_count"] for row in filled),
-                min=min(row[f"{measure}_min"] for row in filled),
-                max=max(row[f"{measure}_max"] for row in filled),
+                mean=round(sum(row[total] for row in filled) / sum(row[count] for row in filled), 3),
+                min=min(row[lowest] for row in filled),
+                max=max(row[highest] for row in filled),
             )
     return Step(time=utc(start_s), minutes=minutes, lora=shows_lora, measures=measures)
-
-
-def _minutes_in(row: AnyRow) -> int:
-    return reduce(or_, (getattr(row, f"{label}_minutes") for label in _WORST_FIRST), 0)

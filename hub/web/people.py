@@ -66,9 +66,9 @@ def read_person(hub: Hub, person: ViewedPerson) -> triage.Person:
 
 
 @router.get("/people/{name}/history")
-def history(hub: Hub, person: ViewedPerson, span: Span = "day") -> History:
+def history(hub: Hub, person: ViewedPerson, span: Span = "day", episodes: Limit = 100) -> History:
     with hub.database.read() as connection:
-        return read_history(connection, person, span, hub.database.clock())
+        return read_history(connection, person, span, hub.database.clock(), episodes)
 
 
 @router.get("/people/{name}/device")

@@ -35,6 +35,7 @@ const EXPORTS = {
 const PERIOD = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 const REDRAW_MS = 15000;
 const SHOWN_ROWS = 20;
+const MOST_ROWS = 1000;
 
 export function personView(query, name) {
   const span = query.get("span") in SPANS ? query.get("span") : null;
@@ -45,11 +46,11 @@ export function personView(query, name) {
   let hasNews = false;
 
   async function draw(showsAll = query.has("all")) {
-    const shownRows = showsAll ? Infinity : SHOWN_ROWS;
+    const shownRows = showsAll ? MOST_ROWS : SHOWN_ROWS;
     [drawn, hasNews] = [{ at: Date.now(), width: charts.clientWidth }, false];
     let shown = span ?? "day";
     let [history, device] = await Promise.all([
-      get(`${frame.path}/history`, { span: shown }),
+      get(`${frame.path}/history`, { span: shown, episodes: shownRows }),
       get(`${frame.path}/device`),
     ]);
     // Someone who has only just begun would be a sliver in a day.
@@ -58,7 +59,7 @@ export function personView(query, name) {
       history.steps.length &&
       Date.parse(history.end) - Date.parse(history.steps[0].time) < 3600e3
     ) {
-      history = await get(`${frame.path}/history`, { span: (shown = "hour") });
+      history = await get(`${frame.path}/history`, { span: (shown = "hour"), episodes: shownRows });
     }
     update(
       spans,
@@ -67,7 +68,7 @@ export function personView(query, name) {
       ),
     );
     update(charts, trendCharts(history, charts.clientWidth));
-    const episodes = history.episodes.slice(0, shownRows);
+    const { episodes } = history;
     const readings = history.pressures.slice(-shownRows).reverse();
     const rest = showsAll
       ? "The export has them all."

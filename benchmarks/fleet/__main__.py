@@ -1,0 +1,222 @@
+"""The real hub, a stock Mosquitto, Chromium and a simulated fleet."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import numpy as np
+from playwright.sync_api import Page, sync_playwright
+from sqlalchemy import func, select
+
+from benchmarks.fleet.devices import Fleet, name_of
+from benchmarks.fleet.history import fill
+from pulsegate.hub.accounts import create_login_link
+from pulsegate.hub.config import HubConfig
+from pulsegate.hub.home import Home
+from pulsegate.hub.store.payloads import unpack
+from pulsegate.hub.store.schema import devices, messages, streams
+from tests.support.mosquitto import Mosquitto, free_port, wait_until
+from tests.support.postgres import Postgres
+
+WARM_UP_S = 12
+DOWN_S = 10
+VIEWS = 20
+RECOVERY_LIMIT_S = 120
+
+_NOTE_ALARMS = """() => {
+  window.shownAt = {};
+  const note = (link) => (shownAt[link.closest("tr").dataset.name] ??= Date.now());
+  const observer = new MutationObserver(() => document.querySelectorAll(".unseen").forEach(note));
+  observer.observe(document.body, { subtree: true, childList: true, attributes: true });
+}"""
+_TIME_VIEW = """async ([hash, selector, request]) => {
+  performance.clearResourceTimings();
+  const began = performance.now();
+  location.hash = hash;
+  do await new Promise(requestAnimationFrame);
+  while (!document.querySelector(selector));
+  await new Promise((painted) => setTimeout(painted));
+  const fetched = performance.getEntriesByType("resource").find((each) => each.name.includes(request));
+  return [fetched.responseEnd - fetched.requestStart, performance.now() - began];
+}"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--postgres", action="store_true")
+    parser.add_argument("--workers", type=int, default=0, help="ingest workers beside the hub")
+    parser.add_argument("--devices", type=int, default=5000)
+    parser.add_argument("--stored", type=int, default=10_000_000)
+    parser.add_argument("--seconds", type=float, default=60, help="of steady running, with alarms")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        url = stack.enter_context(Postgres()).new_database() if options.postgres else None
+        home = stack.enter_context(
+            Home(folder / "state", HubConfig(listen=f"127.0.0.1:{free_port()}", database=url))
+        )
+        fill(home.database, options.devices, options.stored)
+        _report_size(home)
+        broker = stack.enter_context(Mosquitto(folder))
+        command = [sys.executable, "-m", "pulsegate.gateway.cli", "hub", "--state", str(home.folder)]
+        command += [
+            "--broker",
+            broker.url,
+            "--listen",
+            home.config.listen,
+            *(["--database", url] if url else []),
+        ]
+        hub = stack.enter_context(_running(command))
+        workers = [stack.enter_context(_running([*command, "ingest"])) for _ in range(options.workers)]
+        wait_until(lambda: _is_healthy(home))
+        page = stack.enter_context(_browser())
+        page.goto(create_login_link(home.database, home.config.page_url, "benchmark"))
+
+        fleet = Fleet(broker.config, options.devices)
+        stack.enter_context(fleet.connection)
+        time.sleep(WARM_UP_S)
+        _measure_steady(page, fleet, [each.pid for each in (hub, *workers)], options.seconds)
+        _measure_views(page)
+        page.close()
+        hub.kill()
+        time.sleep(DOWN_S)
+        stack.enter_context(_running(command))
+        _measure_recovery(home, fleet)
+
+
+def _report_size(home: Home) -> None:
+    with home.database.read() as connection:
+        count = connection.execute(select(func.count()).select_from(messages)).scalar_one()
+        if home.database.is_sqlite:
+            size_bytes = (home.folder / "hub.db").stat().st_size
+        else:
+            size_bytes = connection.execute(
+                select(func.pg_database_size(func.current_database()))
+            ).scalar_one()
+    print(
+        f"Stored: {count:,} messages, {size_bytes / count:.0f} bytes each with indexes and sums", flush=True
+    )
+
+
+def _measure_steady(page: Page, fleet: Fleet, pids: list[int], seconds: float) -> None:
+    page.evaluate(_NOTE_ALARMS)
+    cpu_s, sent = sum(map(_cpu_s, pids)), fleet.journalled
+    fleet.raises_alarms.set()
+    time.sleep(seconds)
+    fleet.raises_alarms.clear()
+    share, rate = (sum(map(_cpu_s, pids)) - cpu_s) / seconds, (fleet.journalled - sent) / seconds
+    resident_mib = (
+        int(Path(f"/proc/{pids[0]}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+    )
+    print(f"Steady: {rate:.0f} messages a second and statuses, {share:.0%} of a core, {resident_mib:.0f} MiB")
+    print(f"Load average: {os.getloadavg()[0]:.1f}")
+    time.sleep(5)
+    shown_ms = page.evaluate("shownAt")
+    delays_ms = [shown_ms.get(name, np.inf) - 1000 * sent_s for name, sent_s in fleet.alarms_sent_s.items()]
+    _report("Alarm to browser", delays_ms)
+
+
+def _measure_views(page: Page) -> None:
+    """From the click on, while the fleet sends."""
+    views = {
+        "A month's trend": [f"#/people/{name_of(0)}?span=month", ".episodes tbody tr", "/history?"],
+        "Triage page": ["#/", ".people tbody tr", "/people?"],
+    }
+    times_ms: dict[str, list[list[float]]] = {name: [] for name in views}
+    for _ in range(VIEWS):
+        for name, view in views.items():
+            times_ms[name].append(page.evaluate(_TIME_VIEW, view))
+            time.sleep(0.3)
+    for name, each in times_ms.items():
+        _report(f"{name}, the hub's answer", [answer_ms for answer_ms, _ in each])
+        _report(f"{name}, painted", [painted_ms for _, painted_ms in each])
+
+
+def _measure_recovery(home: Home, fleet: Fleet) -> None:
+    began_s = time.monotonic()
+    wait_until(lambda: _is_healthy(home))
+    _wait_for_journals(home, fleet)
+    print(f"Killed for {DOWN_S} s: whole again {time.monotonic() - began_s:.0f} s after the restart")
+    fleet.is_measuring.clear()
+    time.sleep(1)
+    _wait_for_journals(home, fleet)
+
+    query = select(devices.c.name, messages.c.seq, messages.c.payload).select_from(
+        streams.join(devices).join(messages, messages.c.stream_id == streams.c.id)
+    )
+    with home.database.read() as connection:
+        rows = connection.execute(query.where(streams.c.name == "benchmark")).all()
+    intact = {
+        (name, seq) for name, seq, payload in rows if unpack(payload) == fleet.journals[name][seq - 1].payload
+    }
+    lost, twice = fleet.journalled - len(intact), len(rows) - len(intact)
+    print(
+        f"Sent {fleet.journalled:,}, of which {fleet.resent:,} again on request: {lost} lost, {twice} twice"
+    )
+    sys.exit(1 if lost or twice else 0)
+
+
+def _wait_for_journals(home: Home, fleet: Fleet) -> None:
+    """Until the hub holds all that the devices have journalled by now, or the time is up."""
+    lengths = {name: len(journal) for name, journal in fleet.journals.items()}
+    query = (
+        select(devices.c.name, streams.c.last_seq, streams.c.gaps)
+        .join(streams)
+        .where(streams.c.name == "benchmark")
+    )
+    for _ in range(RECOVERY_LIMIT_S):
+        time.sleep(1)
+        with home.database.read() as connection:
+            complete = {
+                name: gaps[0][0] - 1 if gaps else last for name, last, gaps in connection.execute(query).all()
+            }
+        if all(complete.get(name, 0) >= length for name, length in lengths.items()):
+            return
+    print(f"Not whole after {RECOVERY_LIMIT_S} s")
+
+
+def _report(name: str, times_ms: list[float]) -> None:
+    median, p99, worst = np.percentile(times_ms, [50, 99, 100], method="higher")
+    print(
+        f"{name}: median {median:.0f} ms, 99th percentile {p99:.0f}, worst {worst:.0f} of {len(times_ms)}",
+        flush=True,
+    )
+
+
+def _cpu_s(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def _is_healthy(home: Home) -> bool:
+    with suppress(httpx.TransportError):
+        return httpx.get(f"{home.config.page_url}/healthz", trust_env=False).is_success
+    time.sleep(0.5)
+    return False
+
+
+@contextmanager
+def _running(command: list[str]) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def _browser() -> Iterator[Page]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+
+
+if __name__ == "__main__":
+    main()
