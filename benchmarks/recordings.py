@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 
 RATE_HZ = 250
@@ -19,9 +20,12 @@ def write_files(folder: Path, hours: int) -> None:
     """One virtual hour, repeated. This runs apart, since a child would inherit its peak memory."""
     import numpy as np
 
+    from pulsegate.sensors.chunks import Waveform
     from pulsegate.sensors.recordings import Recording, Track
     from pulsegate.sensors.recordings.annotations import Annotations
     from pulsegate.sensors.recordings.export import export
+    from pulsegate.sensors.recordings.raw_format import encode_frame, file_head
+    from pulsegate.sensors.recordings.raw_writer import make_frame
     from pulsegate.simulators.patient import VirtualPatient
 
     counts = np.round(512 + 200 * VirtualPatient("tour", seed=7).take(3600, RATE_HZ).ecg_mv)
@@ -33,6 +37,12 @@ def write_files(folder: Path, hours: int) -> None:
             read=lambda first, stop: (counts[np.arange(first, stop) % HOUR], None),
         )
         export(Recording(tracks=[track]), Annotations([], [], []), folder / name)
+
+    with (folder / "long.pgraw").open("wb") as raw:
+        raw.write(file_head())
+        for start_s in range(0, hours * 3600, 10):
+            waveform = Waveform("ecg", start_s, RATE_HZ, counts[start_s * RATE_HZ % HOUR :][: 10 * RATE_HZ])
+            raw.write(encode_frame(make_frame([waveform], start_s, datetime.now(UTC))))
 
     rows = [(4 * index, int(count)) for index, count in enumerate(counts)]
     monitor_hour = "".join(
@@ -63,6 +73,7 @@ def runs(folder: Path) -> Iterator[tuple[str, list[object]]]:
         [folder / "long.hea", "--report", folder / "report.html", "--csv", folder, "--annotations", folder],
     )
     yield "EDF+", [folder / "long.edf"]
+    yield "pgraw", [folder / "long.pgraw"]
     yield "CSV of milliseconds and counts", [folder / "long.csv"]
     yield "Arduino serial monitor", [folder / "monitor.txt"]
 
@@ -78,6 +89,7 @@ def main() -> None:
             cpu_s, peak_mb = measure(*arguments, "--json")
             print(f"{title:32}{cpu_s:7.2f}{cpu_s / hours:7.2f}{peak_mb:6.0f}", flush=True)
         print(f"A 30 s EDF file: {measure(folder / 'short.edf', '--json')[0]:.2f} CPU s")
+        print(f"The pgraw file: {(folder / 'long.pgraw').stat().st_size / 1e6:.1f} MB")
         print(f"The report: {(folder / 'report.html').stat().st_size / 1e6:.1f} MB")
 
 

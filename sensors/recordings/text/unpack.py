@@ -91,6 +91,8 @@ def _from_packets(text: str, first: int) -> Iterator[str]:
 
 def _from_json(text: str) -> Iterable[str] | None:
     """A column for each key that has many numbers or times; a packet's time goes to each of its samples."""
+    if not re.match(r"\s*[\[{]", text):
+        return None
     try:
         try:
             documents = [msgspec.json.decode(text)]
