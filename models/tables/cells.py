@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from pulsegate.common.decimals import shown_decimal_mark
+
 _SHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 MISSING_WORDS = (
     frozenset({"", "?", "-", "--", ".", "na", "n/a", "n.a.", "nan", "<na>", "null"}) | _SHEET_ERRORS
@@ -67,17 +69,8 @@ def category_key(cell: object) -> str | None:
 
 def decimal_mark(cells: list[str], separator: str) -> str:
     """The mark that a file's numbers show; where all could be read both ways, the separator's custom."""
-    votes = {".": 0, ",": 0}
-    for cell in filter(_GROUPED[","].fullmatch, cells):
-        votes[","] += "," in cell or cell.count(".") > 1
-    for cell in filter(_GROUPED["."].fullmatch, cells):
-        votes["."] += "." in cell or cell.count(",") > 1
-    for cell in filter(_PLAIN.fullmatch, cells):
-        votes["."] += "." in cell and not _GROUPED[","].fullmatch(cell)
-        votes[","] += "," in cell and not _GROUPED["."].fullmatch(cell)
-    if votes["."] == votes[","]:
-        return "," if separator == ";" and not any("." in cell for cell in cells if is_number(cell)) else "."
-    return max(votes, key=votes.__getitem__)
+    has_points = any("." in cell and is_number(cell) for cell in cells)
+    return shown_decimal_mark(cells) or ("," if separator == ";" and not has_points else ".")
 
 
 def listed(names: Iterable[str], most: int = 20) -> str:

@@ -19,15 +19,17 @@ class Predictor:
 
     def __init__(self, scorer: TableScorer, *, allow_absent_columns: bool = False) -> None:
         self._scorer = scorer
-        self._allow_absent_columns = allow_absent_columns
+        self.allow_absent_columns = allow_absent_columns
         self.missing_cells: Counter[str] = Counter()
         """So far, by column."""
         self.unseen_categories: dict[str, str] = {}
         """For each column that had a category that training never saw, the first such."""
 
-    def score_file(self, path: Path) -> Iterator[pd.DataFrame]:
+    def score_file(
+        self, path: Path, piece: range | None = None, rows_before: int = 0
+    ) -> Iterator[pd.DataFrame]:
         """Results as from `score_frame`, after a `row` column that counts the rows of data from 1."""
-        for batch in read_batches(path):
+        for batch in read_batches(path, piece, rows_before):
             with explained(path):
                 results = self.score_frame(batch)
             results.insert(0, "row", batch.index)
@@ -40,7 +42,7 @@ class Predictor:
         absent = [column.name for column, name in zip(schema.columns, spellings, strict=True) if name is None]
         if len(absent) == len(spellings):
             raise InputError(f"it has none of the model's columns, which are: {listed(absent)}")
-        if absent and not self._allow_absent_columns:
+        if absent and not self.allow_absent_columns:
             raise InputError(f"it lacks the columns {listed(absent)}. Add them, or give --allow-absent")
 
         values = np.full((len(table), len(spellings)), np.nan, order="F")
@@ -65,10 +67,12 @@ class Predictor:
         return pd.DataFrame(results | {"missing_inputs": missing.sum(axis=1)}, table.index)
 
     def warnings(self) -> list[str]:
-        gaps = [f"{count:,} in {name}" for name, count in self.missing_cells.items()]
+        gaps = [
+            f"{count:,} in {name}" for name in self._scorer.columns if (count := self.missing_cells[name])
+        ]
         return [
             f"Missing or impossible values were filled in from the training rows: {listed(gaps)}."
         ] * bool(gaps) + [
             f"{name} has categories that the model never saw, such as '{example}'. They count as missing."
-            for name, example in self.unseen_categories.items()
+            for name, example in sorted(self.unseen_categories.items())
         ]

@@ -46,9 +46,12 @@ class TableScorer:
 
     def score_values(self, values: Floats) -> Floats:
         """From [rows, columns] of `Column.value` to [rows, labels]."""
-        features = np.ascontiguousarray(self.schema.expand(values.astype(np.float32)))
-        blocks = (features[first : first + BLOCK_ROWS] for first in range(0, len(features), BLOCK_ROWS))
-        scores = [self._graph({"features": block})["probabilities"] for block in blocks]
+        scores = []
+        for rows in _blocks(values, 16 * BLOCK_ROWS):  # Categories can make the features 50 times as wide.
+            features = np.ascontiguousarray(self.schema.expand(rows.astype(np.float32)))
+            scores += [
+                self._graph({"features": block})["probabilities"] for block in _blocks(features, BLOCK_ROWS)
+            ]
         return np.concatenate(scores) if scores else np.empty((0, len(self.labels)), np.float32)
 
     def score_row(self, row: Mapping[str, object]) -> RowScore:
@@ -60,3 +63,7 @@ class TableScorer:
             self.labels[scores.argmax()],
             tuple(name for name, value in zip(self.columns, values, strict=True) if np.isnan(value)),
         )
+
+
+def _blocks(rows: Floats, size: int) -> list[Floats]:
+    return [rows[first : first + size] for first in range(0, len(rows), size)]

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,17 +19,33 @@ _FORMULA = re.compile(r"(?!-?\d+(\.\d+)?\Z)[=+@\t\r-]")
 _NEEDS_CARE = re.compile(r'[,;"\r\n=+@\t-]')
 
 
+Writer = Callable[[Iterable[pd.DataFrame], BinaryIO], None]
+
+
 def write_file(batches: Iterable[pd.DataFrame], path: Path, *, as_json: bool = False) -> None:
-    """The ending chooses the format. The file appears only when it is whole."""
-    suffix = path.suffix.lower()
+    write = writer_for(path, as_json=as_json)
+    with whole_file(path) as file:
+        write(batches, file)
+
+
+def writer_for(path: Path | None, *, as_json: bool = False) -> Writer:
+    """The ending chooses the format."""
+    suffix = path.suffix.lower() if path else ""
     if suffix in (".xlsx", ".xls"):
         raise InputError(f"cannot write {path}: results go to .csv, which Excel opens, .jsonl or .parquet")
-    json_or_csv = write_json_lines if as_json or suffix in (".json", ".jsonl") else write_csv
+    if suffix == ".parquet":
+        return write_parquet
+    return write_json_lines if as_json or suffix in (".json", ".jsonl") else write_csv
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """The file appears only when it is whole."""
     is_device = path.exists() and not path.is_file()
     partial = path if is_device else path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
-            (write_parquet if suffix == ".parquet" else json_or_csv)(batches, file)
+            yield file
         if not is_device:
             partial.replace(path)
     except OSError as error:
@@ -39,10 +55,10 @@ def write_file(batches: Iterable[pd.DataFrame], path: Path, *, as_json: bool = F
             partial.unlink()
 
 
-def write_csv(batches: Iterable[pd.DataFrame], file: BinaryIO) -> None:
+def write_csv(batches: Iterable[pd.DataFrame], file: BinaryIO, *, with_header: bool = True) -> None:
     """Several times as fast as `to_csv`, as it knows that results hold only counts and probabilities."""
     for number, batch in enumerate(batches):
-        if number == 0:
+        if number == 0 and with_header:
             file.write(",".join(map(_as_text, batch.columns)).encode() + b"\n")
         if len(batch):
             file.write(_lines(batch))

@@ -11,6 +11,7 @@ from pulsegate.common.arrays import Floats, Ints
 from pulsegate.models.lab.base import normalised, sample_rows
 from pulsegate.models.lab.optimisers import Objective
 
+BLOCK_ROWS = 1024
 CACHE_FLOATS = 200_000
 """Activations computed at once: they then stay in the processor's cache."""
 
@@ -54,8 +55,8 @@ def loss_sums(network: Network, population: Floats, rows: Rows) -> Floats:
     """Each candidate's weighted log loss, summed over the rows, so that shards add up."""
     population = population.astype(np.float32)
     sums = np.zeros(len(population))
-    for first_row in range(0, len(rows), 1024):
-        block = rows[first_row : first_row + 1024]
+    for first_row in range(0, len(rows), BLOCK_ROWS):
+        block = rows[first_row : first_row + BLOCK_ROWS]
         together = max(1, CACHE_FLOATS // (network.width * len(block)))
         for first in range(0, len(population), together):
             logits = network.logits(population[first : first + together], block.features)

@@ -107,7 +107,7 @@ class RBMClassifier(Classifier):
 
         def cost(herd: Floats) -> Floats:
             penalty = self.l2 / len(rows) * network.penalty(herd)
-            return loss(herd) + penalty + OPEN_GATES_COST * network.open_share(herd)
+            return np.asarray(loss(herd) + penalty + OPEN_GATES_COST * network.open_share(herd))
 
         bound = np.maximum(WEIGHT_BOUND, np.abs(self.weights_))
         result = optimiser.minimise(

@@ -111,7 +111,8 @@ class TunedClassifier(Classifier):
         self.weights_ = self.network_.start
         self.history_: Floats = np.empty(0)
         if self.gradient:
-            steps = min(max(self.fewest_steps, self.epochs * len(rows) // BATCH_ROWS), MOST_STEPS)
+            fewest = round(self.fewest_steps * math.sqrt(len(self.classes_) - 1))
+            steps = min(max(fewest, self.epochs * len(rows) // BATCH_ROWS), MOST_STEPS)
             self.weights_ = self.network_.descend(rows, self.l2, steps, self.learning_rate, self.random_state)
         if self.optimiser is not None:
             self._tune(self.optimiser, rows)

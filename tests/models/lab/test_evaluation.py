@@ -1,5 +1,7 @@
 import json
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ from sklearn import metrics
 from sklearn.ensemble import ExtraTreesClassifier
 
 from pulsegate.common.errors import InputError
+from pulsegate.models.bundle import Graph
 from pulsegate.models.lab.evaluation import audit, evaluate
 from pulsegate.models.lab.evaluation.folds import group_folds, stratified_folds
 from pulsegate.models.lab.evaluation.metrics import score
@@ -146,3 +149,12 @@ def test_a_papers_table_is_redrawn_with_its_leaks(data_dir, tmp_path):
     assert f"| `bso-anfis` | Hungarian | 99.1 | {100 * result.default.mean('accuracy'):.1f} /" in to_markdown(
         [result]
     )
+
+
+def test_the_examples_of_the_api_page_run(data_dir, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs" / "lab-api.md").read_text()
+    (tmp_path / "processed.cleveland.data").symlink_to(data_dir / "tables" / "processed.cleveland.data")
+    monkeypatch.chdir(tmp_path)
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
+    assert "chol" in names["score"].missing and names["result"].cost < 0.1
+    assert Graph(names["onnx_bytes"]).output_names == ["probabilities"]

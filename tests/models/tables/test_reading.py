@@ -61,7 +61,7 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(form, load, monkeypa
 
 
 def test_parquet_and_a_workbook_with_a_cover_sheet(tmp_path):
-    TABLE.to_parquet(tmp_path / "a.parquet")
+    TABLE.assign(visits=[[1, 2]] * 60).set_axis(np.arange(60) ** 2 % 997).to_parquet(tmp_path / "a.parquet")
     with pd.ExcelWriter(tmp_path / "a.xlsx") as workbook:
         pd.DataFrame({"About": ["a study"]}).to_excel(workbook, sheet_name="Cover")
         TABLE.to_excel(workbook, sheet_name="Data", index=False, startrow=2, startcol=1)
