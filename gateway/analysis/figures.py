@@ -76,7 +76,7 @@ def strip(track: Track, beats: Beats, start_s: float, length_s: float, onset_s: 
             traces.append(
                 denoise(
                     np.interp(x, x[present], raw[present]),
-                    levels=max(round(math.log2(track.rate_hz / 22)), 1),
+                    levels=max(round(math.log2(track.rate_hz / 44)), 1),
                 )
             )
         low, high = _range(raw[present], track)
