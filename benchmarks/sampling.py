@@ -1,21 +1,26 @@
 """How many samples the sampler process misses while every core is busy, and what it costs.
 
 Two samplers run at once, with and without real-time priority, each on an emulated board with four
-sensors. Beside them runs the loop that most tutorials use: read, then sleep for one period. Linux only.
+sensors. Beside them runs the loop that most tutorials use: read, then sleep for one period. Bare real-time
+loops tell the machine's own stalls from the sampler's. Linux only.
 """
 
 import argparse
+import math
 import os
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from multiprocessing import get_context
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from pulsegate.sensors.chunks import SensorHealth, Tick, Waveform
+from pulsegate.sensors.clock import MonotonicClock
+from pulsegate.sensors.priority import ask_for_realtime
 from pulsegate.sensors.sampler import open_source
 from pulsegate.simulators.board import EmulatedBoard
 from pulsegate.simulators.rig import ALL_SENSORS
@@ -39,31 +44,55 @@ def pss_mib(pid: int) -> float:
     return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0]) / 1024
 
 
+def slots_missed_by_bare_loop(core: int, clock: MonotonicClock, seconds: float) -> set[int]:
+    """A loop that only wakes, above all else on its core. What it misses, the machine withheld."""
+    os.sched_setaffinity(0, {core})
+    if not ask_for_realtime(90):
+        return set()
+    missed: set[int] = set()
+    due = math.ceil(clock.now_s() * RATE_HZ)
+    while due < seconds * RATE_HZ:
+        clock.sleep(due / RATE_HZ - clock.now_s())
+        slot = max(due, int(clock.now_s() * RATE_HZ))
+        missed.update(range(due, slot))
+        due = slot + 1
+    return missed
+
+
 def measure_sampler(realtime: bool, seconds: float) -> str:
     """Counts the ECG's slots from its first sample, without trusting the sampler's own count."""
-    started_s = time.monotonic()
-    priority, first_block_s = "", 0.0
-    first = due = received = longest_gap = -1
-    with closing(open_source(replace(ALL_SENSORS, realtime=realtime), open_board=EmulatedBoard)) as source:
+    started_s, first_block_s, priority = time.monotonic(), 0.0, ""
+    taken: set[int] = set()
+    cores = os.sched_getaffinity(0) if realtime else set()
+    with (
+        closing(open_source(replace(ALL_SENSORS, realtime=realtime), open_board=EmulatedBoard)) as source,
+        ProcessPoolExecutor(len(cores) or 1, mp_context=get_context("spawn")) as pool,
+    ):
+        bare_loops = [pool.submit(slots_missed_by_bare_loop, core, source.clock, seconds) for core in cores]
         start_cpu_s = cpu_s(source.pid)
         for chunk in source:
             if isinstance(chunk, Waveform) and chunk.kind == "ecg":
-                slot = round(chunk.start_s * RATE_HZ)
-                if first < 0:
-                    first, due, received, first_block_s = slot, slot, 0, time.monotonic() - started_s
-                longest_gap = max(longest_gap, slot - due)
-                due, received = slot + len(chunk.samples), received + len(chunk.samples)
+                first_block_s = first_block_s or time.monotonic() - started_s
+                taken.update(range(round(chunk.start_s * RATE_HZ), round(chunk.end_s * RATE_HZ)))
             elif isinstance(chunk, SensorHealth) and chunk.sensor == "sampler":
                 priority = chunk.detail
             elif isinstance(chunk, Tick) and chunk.time_s >= seconds:
-                slots = max(due, round(seconds * RATE_HZ)) - first
-                return (
-                    f"{priority}: missed {slots - received} of {slots} ({1 - received / slots:.4%}), "
-                    f"longest gap {longest_gap / RATE_HZ * 1000:.0f} ms, "
-                    f"{(cpu_s(source.pid) - start_cpu_s) / chunk.time_s:.2%} of a core, "
-                    f"{pss_mib(source.pid):.1f} MiB PSS, first samples after {first_block_s:.2f} s"
-                )
-    raise RuntimeError("The source ended early")
+                cpu_share, memory_mib = (cpu_s(source.pid) - start_cpu_s) / seconds, pss_mib(source.pid)
+                break
+        stalls = [loop.result() for loop in bare_loops]
+    slots = range(min(taken), round(seconds * RATE_HZ))
+    missed = set(slots) - taken
+    report = (
+        f"{priority}: missed {len(missed)} of {len(slots)} ({len(missed) / len(slots):.4%}), "
+        f"{cpu_share:.2%} of a core, {memory_mib:.1f} MiB PSS, first samples after {first_block_s:.2f} s"
+    )
+    if stalls:
+        report += (
+            f"\n  bare loops, one a core, missed {[len(stall) for stall in stalls]}, "
+            f"{len(set.intersection(*stalls))} of them on every core at once; "
+            f"{len(missed.difference(*stalls))} of the sampler's were missed by none of them"
+        )
+    return report
 
 
 def measure_sleep_loop(seconds: float) -> str:

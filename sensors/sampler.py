@@ -95,7 +95,7 @@ class LiveSource:
         self._typed: TypedPressures | None = None
         self._start(None, now_s=0.0)
         try:
-            self._clock = MonotonicClock(self._await_epoch())
+            self.clock = MonotonicClock(self._await_epoch())
             self._typed = TypedPressures(state_dir) if state_dir else None
         except BaseException:
             self._release()
@@ -116,14 +116,14 @@ class LiveSource:
             for turn in count():
                 if self._closed:
                     return
-                now_s = self._clock.now_s()
+                now_s = self.clock.now_s()
                 yield from self._collect(now_s)
                 if turn % _COLLECTS_PER_TICK == 0:
                     yield from self._watch(now_s)
                     yield from self._typed.read(now_s) if self._typed else ()
                     yield self._collector.tick(now_s)
                 # Wake just after the blocks are due, which keeps both delay and wake-ups low.
-                time.sleep(_COLLECT_S - (self._clock.now_s() - 0.003) % _COLLECT_S)
+                time.sleep(_COLLECT_S - (self.clock.now_s() - 0.003) % _COLLECT_S)
         finally:
             self._closed = True
             self._release()
@@ -185,7 +185,7 @@ class LiveSource:
         yield from self._collector.add(SensorHealth(now_s, "sampler", "failed", problem))
         if running_s > _RESTART_S:
             self._child.stop()
-            self._start(self._clock.epoch_s, now_s)
+            self._start(self.clock.epoch_s, now_s)
 
     def _release(self) -> None:
         self._child.stop()
