@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, bindparam, false, or_, select
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, false, or_, select
 
 from pulsegate.common.errors import InputError
 from pulsegate.gateway.protocol.commands import (
@@ -32,6 +32,10 @@ Outcome = Literal["waiting", "working", "done", "refused", "replaced"]
 UNANSWERED = ("waiting", "working")
 SETTINGS = "settings"
 _WORDS = {"": None, "yes": True, "true": True, "no": False, "false": False}
+_LACKS_KEY = devices.c.online.is_(True) & ~exists().where(
+    statuses.c.device_id == devices.c.id, statuses.c.challenge.is_not(None)
+)
+"""Only an online device can be known to lack the hub's key."""
 
 decode_command = msgspec.json.Decoder(Command).decode
 
@@ -87,8 +91,7 @@ def roll_out(
     """Queue a model for these devices, or for all that take commands. Returns how many that is."""
     with database.write() as connection:
         if names is None:
-            everyone = connection.execute(select(devices).where(~devices.c.revoked)).all()
-            people = [person for person in everyone if not _lacks_key(connection, person)]
+            people = list(connection.execute(select(devices).where(~devices.c.revoked, ~_LACKS_KEY)))
         else:
             people = [_commandable(connection, name) for name in dict.fromkeys(names)]
         if not people:
@@ -155,8 +158,7 @@ def _is_settings_of(device_id: int) -> ColumnElement[bool]:
 
 
 def _lacks_key(connection: Connection, person: AnyRow) -> bool:
-    status = read_status(connection, person.id)
-    return bool(status and status.state == "online" and not (status.control and status.control.challenge))
+    return connection.scalar(select(devices.c.id).where(devices.c.id == person.id, _LACKS_KEY)) is not None
 
 
 def _commandable(connection: Connection, name: str) -> AnyRow:

@@ -53,7 +53,7 @@ class Home:
         self.public_key = public_key_text(self.key)
         self.id = digest(self.public_key)[:10]
         self._hub_password_hash = hash_broker_password(hub_password, salt=self.id.encode().ljust(12))
-        self.database = Database(config.database or folder / "hub.db", clock)
+        self.database = _open_database(folder, config.database, clock)
         with self.database.write() as connection:
             self.write_broker_files(connection)
 
@@ -110,6 +110,20 @@ def replace_file(path: Path, text: str, mode: int = 0o600) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def _open_database(folder: Path, url: str | None, clock: Clock) -> Database:
+    """A forgotten option must not open an empty database, which would also empty the broker's files."""
+    marker = folder / "database-is-elsewhere"
+    if not url and marker.exists():
+        raise InputError(
+            f"the hub in {folder} has its database elsewhere. Give the same --config or --database as "
+            f"the hub has, or delete {marker} to use SQLite in that folder"
+        )
+    database = Database(url or folder / "hub.db", clock)
+    if url:
+        marker.touch()
+    return database
 
 
 def _rules(user: str) -> list[str]:

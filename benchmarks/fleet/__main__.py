@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=0, help="ingest workers beside the hub")
     parser.add_argument("--devices", type=int, default=5000)
     parser.add_argument("--stored", type=int, default=10_000_000)
-    parser.add_argument("--seconds", type=float, default=60, help="of steady running, with alarms")
+    parser.add_argument("--seconds", type=float, default=40, help="of steady running, with alarms")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -186,6 +186,13 @@ def test_mistakes_name_their_cause(command, arguments, cause, tmp_path, monkeypa
         command(*arguments)
 
 
+def test_a_forgotten_database_option_is_refused(command, tmp_path):
+    command("--database", f"sqlite:///{tmp_path}/other.db", "enrol", "home-1", "--out", tmp_path / "out")
+    with pytest.raises(InputError, match="same --config or --database"):
+        command("init")
+    assert "home-1:" in (tmp_path / "state/broker/passwords").read_text()
+
+
 def test_a_second_hub_in_one_folder_is_refused(hub):
     with pytest.raises(InputError, match="already running"):
         Hub(hub.home)
