@@ -109,7 +109,7 @@ def run_job(
 @contextmanager
 def run_jobs(job: Job, files: Sequence[str], processes: int | None = None) -> Iterator[Iterator[Outcome]]:
     """The outcomes in the order of `files`. By default there is a process for each core."""
-    _check_names(job, files)
+    check_names(job, files)
     processes = min(processes or _core_count(), len(files))
     if processes == 1:
         yield map(partial(run_job, job), files)
@@ -127,7 +127,7 @@ def run_jobs(job: Job, files: Sequence[str], processes: int | None = None) -> It
         pool.shutdown(cancel_futures=True)
 
 
-def _check_names(job: Job, files: Sequence[str]) -> None:
+def check_names(job: Job, files: Sequence[str]) -> None:
     stem, count = Counter(Path(file).stem for file in files).most_common(1)[0]
     if count > 1 and (job.csv_dir or job.annotations_dir):
         raise InputError(

@@ -31,7 +31,8 @@ def find_separator(lines: list[str]) -> str:
     """The first separator that splits most lines. Commas come late, as they may be decimal marks."""
     lines = [line for line in lines if line.strip() and not line.startswith("#")]
     for separator in "\t;|, ":
-        if 2 * sum(len(row) > 1 for row in split_lines(lines, separator)) > len(lines):
+        rows = split_lines(lines, separator)  # Fewer than the lines, if cells hold line breaks.
+        if 2 * sum(len(row) > 1 for row in rows) > len(rows):
             return separator
     return ","
 

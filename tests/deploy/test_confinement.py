@@ -46,6 +46,10 @@ LAB_COMMANDS = [
     "train table.csv --model eho-rbm --target ill --out bundle --jobs 1",
     "predict table.csv --bundle bundle",
     "papers .",
+    "federate local table.csv --model mabc-knn --target ill --sites 2",
+    "federate keys keys north south",
+    "federate coordinator --keys keys --listen 127.0.0.1:0 --out shared --wait 1",
+    "federate site table.csv --key keys/sites/north.pem --coordinator {broker_address} --wait 1",
 ]
 HUB_COMMANDS = [
     "hub init",
@@ -64,8 +68,15 @@ HUB_COMMANDS = [
     "hub delete home-01 --yes",
 ]
 SERVICE_COMMANDS = ["run", "pressure", "hub", "lora-bridge"]
-EXPECTED_TO_FAIL = {"doctor", "papers", "hub test-notification", "hub ingest"}
-"""They lack a sensor, the public tables, a notification target and PostgreSQL."""
+EXPECTED_TO_FAIL = {
+    "doctor",
+    "papers",
+    "hub test-notification",
+    "hub ingest",
+    "federate coordinator",
+    "federate site",
+}
+"""They lack a sensor, the public tables, a notification target, PostgreSQL, sites and a coordinator."""
 
 ONE_AFTER_ANOTHER = """
 import json, sys
@@ -83,6 +94,7 @@ print(json.dumps(statuses))
 
 def addresses(trace):
     found = re.findall(r'port=htons\((\d+)\)[^}]*?(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace)
+    found = [(port, host.removeprefix("::ffff:")) for port, host in found]  # IPv4 on an IPv6 socket.
     return {(host, int(port)) for port, host in found} - {("0.0.0.0", 0)}  # A client's "any source".
 
 
@@ -189,14 +201,16 @@ def test_every_command_is_traced_here():
 def test_no_command_reaches_beyond_loopback(tmp_path, broker, lines):
     time_s = np.arange(0, 20, 1 / 250)
     np.savetxt(tmp_path / "ecg.csv", np.exp(-(((time_s % 0.8 - 0.4) / 0.015) ** 2)), "%.4f")
-    values = np.random.default_rng(0).normal(size=(60, 3))
+    values = np.random.default_rng(0).normal(size=(90, 3))
     table = np.column_stack([values, values.sum(axis=1) > 0])
     np.savetxt(tmp_path / "table.csv", table, "%g", ",", header="a,b,c,ill", comments="")
     (tmp_path / "typed").write_text("a long enough password\n")
 
     command = [*strace(tmp_path, "%network"), sys.executable, "-c", ONE_AFTER_ANOTHER]
     with (tmp_path / "typed").open() as typed:
-        arguments = [line.format(broker=broker.url) for line in lines]
+        arguments = [
+            line.format(broker=broker.url, broker_address=f"127.0.0.1:{broker.port}") for line in lines
+        ]
         _, output = finished(tmp_path, *arguments, command=command, cwd=tmp_path, stdin=typed)
     statuses = json.loads(output.splitlines()[-1])
     assert all(line.startswith(tuple(EXPECTED_TO_FAIL)) for line in arguments if statuses[line]), output

@@ -2,13 +2,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from pulsegate.common.errors import InputError
+from pulsegate.gateway.cli.engine import EngineOption, MasterOption, spark_context
 
 if TYPE_CHECKING:
     from pulsegate.gateway.analysis.batch import Job, Outcome
@@ -43,6 +44,8 @@ def analyze(
     jobs: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Processes; by default one a core.")
     ] = None,
+    engine: EngineOption = None,
+    master: MasterOption = None,
 ) -> None:
     """Find the beats, rhythm, episodes and risk in WFDB, EDF or text recordings."""
     from pulsegate.gateway.analysis import Failure
@@ -65,7 +68,7 @@ def analyze(
         report=report is not None,
     )
     sections, failures = [], []
-    for outcome in _outcomes(job, files, jobs):
+    for outcome in _outcomes(job, files, jobs, engine, master):
         _print(outcome, as_json)
         if isinstance(outcome.result, Failure):
             failures.append(outcome.result)
@@ -120,13 +123,20 @@ def _settings_in(config: Path) -> MonitorSettings:
     return monitor_settings(load_config(config))
 
 
-def _outcomes(job: Job, files: list[str], processes: int | None) -> Iterable[Outcome]:
+def _outcomes(
+    job: Job, files: list[str], processes: int | None, engine: str | None, master: str | None
+) -> Iterable[Outcome]:
     from pulsegate.gateway.analysis.batch import run_job, run_jobs
 
-    if len(files) == 1:
-        yield run_job(job, files[0], _show_progress)
-        return
-    with run_jobs(job, files, processes) as outcomes:
+    with spark_context(engine, master) as spark, ExitStack() as stack:
+        if spark:
+            from pulsegate.gateway.spark.analyze import run_jobs_on_spark
+
+            outcomes = stack.enter_context(run_jobs_on_spark(spark, job, files))
+        elif len(files) == 1:
+            outcomes = iter([run_job(job, files[0], _show_progress)])
+        else:
+            outcomes = stack.enter_context(run_jobs(job, files, processes))
         for done, outcome in enumerate(outcomes, start=1):
             yield outcome
             _show_progress(f"{done} of {len(files)} files", done / len(files))

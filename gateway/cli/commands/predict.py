@@ -1,10 +1,12 @@
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from pulsegate.common.errors import InputError
+from pulsegate.gateway.cli.engine import EngineOption, MasterOption, spark_context
 from pulsegate.gateway.cli.lab_options import warn
 
 commands = typer.Typer()
@@ -24,6 +26,8 @@ def predict(
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace an earlier --out.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object for each row, not CSV.")] = False,
+    engine: EngineOption = None,
+    master: MasterOption = None,
 ) -> None:
     """Score each row of a table with a bundle."""
     from pulsegate.models.bundle import load_bundle
@@ -37,9 +41,15 @@ def predict(
         if not force:
             raise InputError(f"{out} exists. Choose another name, or add --force")
     predictor = Predictor(TableScorer(load_bundle(bundle)), allow_absent_columns=allow_absent)
-    results = predictor.score_file(table)
-    if out:
-        writing.write_file(results, out, as_json=as_json)
-    else:
-        (writing.write_json_lines if as_json else writing.write_csv)(results, sys.stdout.buffer)
+    write = writing.writer_for(out, as_json=as_json)
+    with (
+        spark_context(engine, master) as spark,
+        writing.whole_file(out) if out else nullcontext(sys.stdout.buffer) as file,
+    ):
+        if spark:
+            from pulsegate.gateway.spark.predict import predict_on_spark
+
+            predict_on_spark(spark, predictor, bundle, table, write, file)
+        else:
+            write(predictor.score_file(table), file)
     warn(predictor.warnings())

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from pulsegate.common.errors import needs_extra
+from pulsegate.common.errors import InputError, needs_extra
 from pulsegate.gateway.cli import lab_options as options
+from pulsegate.gateway.cli.engine import EngineOption, MasterOption, spark_context
 
 commands = typer.Typer()
 
@@ -20,7 +21,12 @@ def train(
     drop: options.DropOption = None,
     as_published: options.PublishedOption = False,
     seed: options.SeedOption = 0,
+    swarm_rows: Annotated[
+        int | None, typer.Option(metavar="N", min=20, help="The swarm scores its candidates on up to N rows.")
+    ] = None,
     jobs: options.JobsOption = None,
+    engine: EngineOption = None,
+    master: MasterOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an earlier bundle.")] = False,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -33,8 +39,17 @@ def train(
         from pulsegate.models.lab.systems import make_system
 
         system = make_system(model, as_published=as_published, seed=seed)
+    if swarm_rows:
+        if "swarm_rows" not in system.get_params():
+            raise InputError(f"the swarm of {model} has a fixed sample. Leave out --swarm-rows")
+        system.set_params(swarm_rows=swarm_rows)
     training.check_bundle_folder(out, replace=force)
-    with options.progress_bar("Training") as progress:
+    with spark_context(engine, master) as spark, options.progress_bar("Training") as progress:
+        if spark:
+            from pulsegate.gateway.spark.train import move_to_spark
+
+            move_to_spark(spark, system)
+            jobs = 1  # Only this process can reach Spark.
         sources = [table.name for table in tables]
         trained = training.train(
             dataset, system, out, name=model, training_data=sources, seed=seed, jobs=jobs, progress=progress
