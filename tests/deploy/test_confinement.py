@@ -46,6 +46,7 @@ LAB_COMMANDS = [
     "train table.csv --model eho-rbm --target ill --out bundle --jobs 1",
     "predict table.csv --bundle bundle",
     "papers .",
+    "train-shipped . --out shipped --work work",
     "federate local table.csv --model mabc-knn --target ill --sites 2",
     "federate keys keys north south",
     "federate coordinator --keys keys --listen 127.0.0.1:0 --out shared --wait 1",
@@ -71,12 +72,13 @@ SERVICE_COMMANDS = ["run", "pressure", "hub", "lora-bridge"]
 EXPECTED_TO_FAIL = {
     "doctor",
     "papers",
+    "train-shipped",
     "hub test-notification",
     "hub ingest",
     "federate coordinator",
     "federate site",
 }
-"""They lack a sensor, the public tables, a notification target, PostgreSQL, sites and a coordinator."""
+"""They lack a sensor, the public data, a notification target, PostgreSQL, sites and a coordinator."""
 
 ONE_AFTER_ANOTHER = """
 import json, sys
@@ -88,6 +90,8 @@ for line in sys.argv[1:]:
         main()
     except SystemExit as ending:
         statuses[line] = ending.code
+    except OSError as error:
+        statuses[line] = repr(error)
 print(json.dumps(statuses))
 """
 
@@ -204,6 +208,7 @@ def test_no_command_reaches_beyond_loopback(tmp_path, broker, lines):
     values = np.random.default_rng(0).normal(size=(90, 3))
     table = np.column_stack([values, values.sum(axis=1) > 0])
     np.savetxt(tmp_path / "table.csv", table, "%g", ",", header="a,b,c,ill", comments="")
+    (tmp_path / "hub.toml").write_text(f'[mqtt]\nurl = "{broker.url}"\n')
     (tmp_path / "typed").write_text("a long enough password\n")
 
     command = [*strace(tmp_path, "%network"), sys.executable, "-c", ONE_AFTER_ANOTHER]
@@ -211,7 +216,8 @@ def test_no_command_reaches_beyond_loopback(tmp_path, broker, lines):
         arguments = [
             line.format(broker=broker.url, broker_address=f"127.0.0.1:{broker.port}") for line in lines
         ]
-        _, output = finished(tmp_path, *arguments, command=command, cwd=tmp_path, stdin=typed)
+        hub_config = {"PULSEGATE_HUB_CONFIG": "hub.toml"}
+        _, output = finished(tmp_path, *arguments, command=command, cwd=tmp_path, stdin=typed, env=hub_config)
     statuses = json.loads(output.splitlines()[-1])
     assert all(line.startswith(tuple(EXPECTED_TO_FAIL)) for line in arguments if statuses[line]), output
     assert not beyond_loopback((tmp_path / "trace").read_text())
