@@ -49,6 +49,8 @@ from pulsegate.sensors.chunks import (
 
 STEPS_PER_S = 1 / STEP_S
 NO_SIGNAL_AFTER_S = 300.0
+NEVER_A_SAMPLE_S = 15.0
+"""A watchdog restarts a daemon that gets no samples long before five minutes have passed."""
 REFUSAL_SHOWN_S = 60.0
 _NO_PROFILE = Profile()
 
@@ -87,6 +89,7 @@ class Monitor:
         self._refusal: tuple[float, CuffRefusal] | None = None
         self._steps_done, self._now_s, self._ticked_s, self._usable_s = 0, 0.0, 0.0, 0.0
         self._end_s = math.inf
+        self._has_had_samples = False
         self._said: Verdict | None = None
         self._start_rules()
         self._restore(self._readings)
@@ -95,6 +98,7 @@ class Monitor:
         events: list[Event] = []
         if isinstance(chunk, Waveform):
             if chunk.kind in self._feeds:
+                self._has_had_samples = True
                 self._feeds[chunk.kind].add(chunk)
         elif isinstance(chunk, Tick):
             while self._ticked_s < chunk.time_s:
@@ -234,7 +238,9 @@ class Monitor:
             causes = causes | {"window_model": Cause(2)}
         if not self._heart.unknown or not self._has_heart_signal:
             self._usable_s = self._now_s
-        elif self._now_s - self._usable_s >= NO_SIGNAL_AFTER_S:
+        elif self._now_s - self._usable_s >= (
+            NO_SIGNAL_AFTER_S if self._has_had_samples else NEVER_A_SAMPLE_S
+        ):
             causes = causes | {"no_signal": Cause(None, self._usable_s)}
         if not causes and not self._alarms.open:
             return

@@ -33,7 +33,7 @@ UNKNOWN = {
     "no_pulse": "The pulse sensor sees no pulse",
     "no_reading": "No recent blood pressure reading",
     "model_failed": "The ECG model is not running",
-    "no_signal": "No usable signal for 5 minutes",
+    "no_signal": "No usable signal for 5 minutes, or none since the start",
 }
 NOTES = {
     "movement": "The person is moving",

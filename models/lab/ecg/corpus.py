@@ -50,6 +50,7 @@ MITDB_TRAINING = (101, 106, 108, 109, 112, 115, 116, 119, 122, 124, 201, 203, 20
 MITDB_PACED = (102, 104, 107, 217)
 STRIP_TEST_DIGITS, STRIP_VALIDATION_DIGITS, STRIP_TRAINING_DIGITS = "16", "2", "0345789"
 FOLDS = 2
+FOLDERS = ("mitdb", "noise", "cinc2017", "vfdb", "cinc2015", "afdb", "nsrdb")
 
 BEAT_CLASSES = (
     dict.fromkeys("NLRBej", BeatClass.N)
@@ -135,6 +136,8 @@ def annotated_beats(record: Path, extension: str = "atr") -> tuple[Floats, list[
 
 def table(path: Path) -> dict[str, list[str]]:
     """The rows of a label file by record name."""
+    if not path.is_file():
+        raise InputError(f"{path} is missing; docs/models.md lists the data that training needs")
     return {row[0]: row[1:] for row in csv.reader(path.read_text().splitlines())}
 
 

@@ -69,6 +69,8 @@ class Recipe:
 
     @classmethod
     def from_data(cls, data: Path, work: Path, seed: int = 0, effort: float = 1.0) -> "Recipe":
+        for name in corpus.FOLDERS:
+            corpus.headers(data / name)
         work.mkdir(parents=True, exist_ok=True)
         material = Material.for_training(data)
         return cls(material, material.for_validation(data), work, seed, effort)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pulsegate.gateway.monitor import Beat, Episode, Models, Monitor
-from pulsegate.gateway.protocol.messages import Risk, Vitals
+from pulsegate.gateway.protocol.messages import Alarm, Risk, Vitals
 from pulsegate.sensors.chunks import Fault, Tick, Waveform
 from pulsegate.simulators.ad8232 import through_ad8232
 from pulsegate.simulators.scenarios import Phase
@@ -183,6 +183,11 @@ def test_a_sensor_that_stops_is_unknown_and_then_a_technical_alarm():
     assert watch.risk_at(42).reasons == ["no_data"]
     assert watch.risk_at(400).reasons == ["no_data", "no_signal"]
     assert (watch.levels(42), watch.alarms) == ({None}, [("no_signal", "raised")])
+
+
+def test_a_sensor_that_never_starts_raises_the_technical_alarm_before_a_watchdog_would_restart():
+    events = Monitor(frozenset({"ecg"}), shipped_models()).push(Tick(20))
+    assert [body.kind for _, body in events if isinstance(body, Alarm)] == ["no_signal"]
 
 
 def test_a_sensor_that_starts_late_keeps_the_time_of_its_beats():
