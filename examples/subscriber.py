@@ -2,7 +2,8 @@
 
     python examples/subscriber.py HOST PORT
 
-It needs only paho-mqtt. A real one would save `Stream` with its data, and use TLS off this machine.
+It needs only paho-mqtt. It remembers nothing, so each start fetches every device's whole history. A real one
+would save each `Stream` with its data, and use TLS to another machine.
 """
 
 import json
@@ -49,6 +50,9 @@ class Receiver:
         self._streams: dict[tuple[str, str], Stream] = defaultdict(Stream)
         self._lock = threading.Lock()
 
+    def on_connect(self, *_: object) -> None:
+        self._client.subscribe("pulsegate/v1/+/+", qos=1)
+
     def on_message(self, _client: Client, _data: object, message: MQTTMessage) -> None:
         _, _, device, leaf = message.topic.split("/")
         if leaf not in ("risk", "vitals", "alarm", "strip", "status", "dropped"):
@@ -78,7 +82,7 @@ def main(host: str, port: int) -> None:
     client = Client(CallbackAPIVersion.VERSION2)
     receiver = Receiver(client)
     client.suppress_exceptions = True  # A message that is not ours must not end the client's thread.
-    client.on_connect = lambda *_: client.subscribe("pulsegate/v1/+/+", qos=1)
+    client.on_connect = receiver.on_connect
     client.on_message = receiver.on_message
     client.reconnect_delay_set(max_delay=5)
     client.connect_async(host, port)

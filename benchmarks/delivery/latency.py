@@ -70,7 +70,7 @@ def measure(folder: Path, seconds: float, backlog_days: float) -> None:
             threading.Timer(seconds, daemon.stop).start()
             daemon.run(source)
     assert link
-    epoch_s = source._clock.epoch_s
+    epoch_s = source.clock.epoch_s
     chunks = decisions.chunk_by_alarm
     total_ms = np.array([1000 * (arrivals.time_s[key] - epoch_s - chunks[key].start_s) for key in chunks])
     chunk_ms = np.array([1000 * (chunk.end_s - chunk.start_s) for chunk in chunks.values()])

@@ -57,4 +57,5 @@ def drafts(*bodies: Body, first_s: float = 0) -> list[Draft]:
 
 def routine(count: int) -> list[Draft]:
     """Risk and vitals in turn."""
-    return drafts(*([risk(), vitals()] * (count // 2 + 1))[:count])
+    pair: list[Body] = [risk(), vitals()]
+    return drafts(*(pair[number % 2] for number in range(count)))
