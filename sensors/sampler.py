@@ -6,10 +6,8 @@ import pickle
 import select
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +23,9 @@ from pulsegate.sensors.typed_pressure import TypedPressures
 from pulsegate.sensors.wiring import devices
 
 _COLLECT_S = 1 / BLOCKS_PER_S
-_COLLECTS_PER_TICK = 4
+_SLACK_S = 0.008
+"""After a block's end, for it to arrive."""
+_LOOK_AGAIN_S = 0.025
 _START_S = 30.0
 _RESTART_S = 1.0
 _HUNG_S = 4.0
@@ -112,18 +112,20 @@ class LiveSource:
 
     def __iter__(self) -> Iterator[Chunk]:
         self._iterating = True
+        blocks_end_s = -_COLLECT_S
         try:
-            for turn in count():
-                if self._closed:
-                    return
+            while not self._closed:
                 now_s = self.clock.now_s()
                 yield from self._collect(now_s)
-                if turn % _COLLECTS_PER_TICK == 0:
+                if now_s >= blocks_end_s + _COLLECT_S:
+                    blocks_end_s = now_s - now_s % _COLLECT_S
                     yield from self._watch(now_s)
                     yield from self._typed.read(now_s) if self._typed else ()
                     yield self._collector.tick(now_s)
                 # Wake just after the blocks are due, which keeps both delay and wake-ups low.
-                time.sleep(_COLLECT_S - (self.clock.now_s() - 0.003) % _COLLECT_S)
+                wait_s = blocks_end_s + _COLLECT_S + _SLACK_S - self.clock.now_s()
+                is_whole = self._collector.has_reached(blocks_end_s)
+                self.clock.sleep(wait_s if is_whole else min(wait_s, _LOOK_AGAIN_S))
         finally:
             self._closed = True
             self._release()

@@ -115,7 +115,7 @@ class EcgChannel(Feed):
             log.exception("the ECG model failed and is switched off")
             self._analyzer = None
         if self._analyzer is None:
-            blank = max(0, int(self.end_s / STEP_S + 1e-6) - self.steps_made)
+            blank = max(0, self.steps_ended - self.steps_made)
             self.steps.extend([Step(NO_MODEL, 0, 0, 0, 0, 0, 1)] * blank)
             self.steps_made += blank
 

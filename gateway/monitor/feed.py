@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pulsegate.common.arrays import Floats
+from pulsegate.models.signal.resample import BLOCK_S
 from pulsegate.sensors.chunks import Fault, Waveform
 
 PIECE_S = 300.0
@@ -15,17 +16,25 @@ IDLE_RATE_HZ = 100.0
 
 
 class Feed(ABC):
-    """The base of the channels. Until a first chunk tells the rate, time passes as a gap."""
+    """The base of the channels. Until a first chunk tells the rate, time passes as a gap.
+
+    Samples are held until they end a step, because each call of an analysis costs more than its samples do.
+    """
 
     def __init__(self) -> None:
         self.rate_hz = IDLE_RATE_HZ
         self.mv_per_unit: float | None = None
         self.origin_s = 0.0
         self._count = 0
+        self._held: list[tuple[Floats, NDArray[np.uint8]]] = []
 
     @property
     def end_s(self) -> float:
         return self.origin_s + self._count / self.rate_hz
+
+    @property
+    def steps_ended(self) -> int:
+        return int(self.end_s / BLOCK_S + 1e-6)
 
     def add(self, chunk: Waveform) -> None:
         """Samples for a time that has already passed are dropped."""
@@ -46,6 +55,7 @@ class Feed(ABC):
             self._pass_on(np.zeros(missing), np.full(missing, Fault.GAP, np.uint8))
 
     def restart(self, rate_hz: float | None = None) -> None:
+        self._release()
         self.origin_s, self._count = self.end_s, 0
         self.rate_hz = rate_hz or self.rate_hz
         self._start_again()
@@ -61,5 +71,14 @@ class Feed(ABC):
         return round((time_s - self.origin_s) * self.rate_hz)
 
     def _pass_on(self, samples: Floats, faults: NDArray[np.uint8]) -> None:
+        steps_before = self.steps_ended
         self._count += len(samples)
-        self._take(samples, faults)
+        self._held.append((samples, faults))
+        if self.steps_ended > steps_before:
+            self._release()
+
+    def _release(self) -> None:
+        held, self._held = self._held, []
+        if held:
+            samples, faults = zip(*held, strict=True)
+            self._take(np.concatenate(samples), np.concatenate(faults))

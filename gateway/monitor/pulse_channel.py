@@ -40,6 +40,7 @@ class PulseChannel(Feed):
         self.restart()
 
     def finish(self) -> None:
+        self._release()
         self._queue(self._detector.finish())
 
     def next(self, until_s: float) -> Pulse | None:
@@ -94,6 +95,7 @@ class CuffChannel(Feed):
         self.restart()
 
     def finish(self) -> None:
+        self._release()
         self._queue(self._reader.finish())
 
     def _start_again(self) -> None:

@@ -36,11 +36,12 @@ class Ad8232:
         self._writer = BlockWriter("ecg", rate_hz, (-rail_mv, rail_mv), ECG_STUCK_S, mv_per_unit=1.0)
 
     def add(self, reports: list[Report], slot: int, volts: float) -> None:
-        fault = Fault.NONE
+        skin_mv = (volts - self._middle_v) * 1000 / AD8232_GAIN
         for pin in self._leads_off:
             if pin.read():
-                fault = Fault.LEADS_OFF
-        self._writer.add(reports, slot, (volts - self._middle_v) * 1000 / AD8232_GAIN, fault)
+                self._writer.add(reports, slot, skin_mv, Fault.LEADS_OFF)
+                return
+        self._writer.add(reports, slot, skin_mv)
 
 
 class PulseSensor:

@@ -19,7 +19,8 @@ _FULL_SCALE = 0x3FFFF
 _FIFO_SAMPLES = 32
 _SAMPLES_PER_READ = 5  # An SMBus read stops at 32 bytes.
 _FINGER_COUNTS_PER_MA = 4000
-_POLL_S = 0.05
+_POLL_S, _PHASE_S = 0.1, 0.005
+"""Just after a block ends. The FIFO holds 0.32 s."""
 _SILENCE_S = 1.0
 
 
@@ -52,7 +53,7 @@ class Max30102:
         raise SensorError("The MAX30102 does not come out of reset. Check its power.")
 
     def poll(self, now_s: float) -> list[Report]:
-        self.due_s = now_s + _POLL_S
+        self.due_s = (math.floor(now_s / _POLL_S) + 1) * _POLL_S + _PHASE_S
         written, overflowed, read = self._i2c.read(_POINTERS, 3)
         pending = (written - read) % _FIFO_SAMPLES
         if overflowed:  # A full FIFO's pointers look like an empty one's.

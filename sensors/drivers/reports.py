@@ -6,7 +6,8 @@ from typing import Protocol
 
 from pulsegate.sensors.chunks import Distance, Fault, Oxygen, Pressure, SignalKind
 
-BLOCKS_PER_S = 20
+BLOCKS_PER_S = 5
+"""Every second block ends with a step of the Monitor, so shorter ones would raise no alarm sooner."""
 SETTLE_S = 0.5
 """How long a fault outlasts its cause: contacts chatter, and amplifiers need time to recover."""
 
@@ -66,10 +67,13 @@ class BlockWriter:
 
     def add(self, reports: list[Report], slot: int, value: float, fault: Fault = Fault.NONE) -> None:
         """Take one sample, and append any finished block to `reports`."""
-        self._on_rail = self._on_rail + 1 if value <= self._low or value >= self._high else 0
-        if not fault and self._on_rail > self._stuck_slots:
-            fault = Fault.SATURATED
-        if fault > Fault.GAP:
+        if value <= self._low or value >= self._high:
+            self._on_rail += 1
+            if not fault and self._on_rail > self._stuck_slots:
+                fault = Fault.SATURATED
+        else:
+            self._on_rail = 0
+        if fault and fault > Fault.GAP:
             self._held, self._held_until = fault, slot + self._settle_slots
         elif slot <= self._held_until:
             fault = self._held

@@ -38,7 +38,7 @@ def timing_error_s(times_s, counts):
 @pytest.mark.parametrize("rate_hz", [97, 192, 248.7, 251.3, 1000])
 def test_any_pace_arrives_at_250_hz_without_drift(rate_hz):
     times_s, counts, faults = laid_out(rig_for(printing(rate_hz=rate_hz)).run_until(60), "ecg")
-    assert not faults[250:].any() and times_s[-1] > 59.8
+    assert not faults[250:].any() and times_s[-1] > 59.7
     assert timing_error_s(times_s, counts).max() < 0.02
 
 
