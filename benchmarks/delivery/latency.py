@@ -24,14 +24,14 @@ from pulsegate.gateway.config import Config
 from pulsegate.gateway.monitor import Event
 from pulsegate.gateway.mqtt.config import MqttConfig
 from pulsegate.gateway.part import Part, bodies_of
-from pulsegate.gateway.protocol.connection import Received
+from pulsegate.gateway.protocol.connection import Connection, Listener, Received
 from pulsegate.gateway.protocol.messages import Alarm
 from pulsegate.gateway.service import open_gateway
 from pulsegate.gateway.timeline import LiveTimeline
 from pulsegate.sensors.chunks import Chunk, Waveform
 from pulsegate.sensors.config import Ad8232Config, SensorsConfig
 from pulsegate.sensors.sampler import open_source
-from tests.support.mosquitto import Mosquitto, Subscriber
+from tests.support.mosquitto import Mosquitto
 
 
 class Decisions(Part):
@@ -48,9 +48,8 @@ class Decisions(Part):
         self._alarms = []
 
 
-class Arrivals(Subscriber):
-    def __init__(self, broker: Mosquitto) -> None:
-        super().__init__(broker.config, "pulsegate/v1/+/alarm")
+class Arrivals(Listener):
+    def __init__(self) -> None:
         self.time_s: dict[tuple[str, str], float] = {}
 
     def on_message(self, message: Received) -> None:
@@ -60,8 +59,11 @@ class Arrivals(Subscriber):
 
 def measure(folder: Path, seconds: float, backlog_days: float) -> None:
     fill(folder, backlog_days)
-    decisions, sensors = Decisions(), SensorsConfig(ecg=Ad8232Config())
-    with Mosquitto(folder) as broker, Arrivals(broker) as arrivals:
+    decisions, arrivals, sensors = Decisions(), Arrivals(), SensorsConfig(ecg=Ad8232Config())
+    with (
+        Mosquitto(folder) as broker,
+        Connection(broker.config, "carer", arrivals, subscriptions=["pulsegate/v1/+/alarm"]),
+    ):
         config = Config(device="bed-1", state_dir=folder, mqtt=MqttConfig(url=broker.url))
         with (
             closing(open_source(sensors, open_board=restless_board)) as source,

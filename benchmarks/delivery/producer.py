@@ -25,12 +25,15 @@ CLOCK_STEPS = (timedelta(hours=-1), timedelta(days=14))
 
 
 def marked(mark: str, position: int) -> Body:
+    body: Body
     match position % 200:
         case 0:
-            return alarm(mark, "cleared")
+            body = alarm(mark, "cleared")
         case 1:
-            return strip(mark)
-    return replace(risk(), reasons=[mark]) if position % 2 else replace(vitals(), reasons=[mark])
+            body = strip(mark)
+        case _:
+            body = replace(risk() if position % 2 else vitals(), reasons=[mark])
+    return body
 
 
 def main(folder: Path, url: str, run: str, messages_per_s: float) -> None:
