@@ -72,9 +72,7 @@ class Sites:
     def require_enough(self) -> None:
         if len(self.present) < FEWEST_SITES:
             causes = "".join(f" {site}: {problem}." for site, problem in self.left_out.items())
-            raise InputError(
-                f"a federation needs {FEWEST_SITES} sites, and {len(self.present)} remain.{causes}"
-            )
+            raise InputError(f"a federation needs {FEWEST_SITES} sites, and has {len(self.present)}.{causes}")
 
     def dismiss(self, problem: str | None = None) -> None:
         self._dismiss(self.present, problem)

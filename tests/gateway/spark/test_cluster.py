@@ -86,6 +86,10 @@ def test_predictions_are_equal_for_any_pieces(spark, bundle, tmp_path, name, wri
     assert len(expected[0].splitlines()) >= 3000 and "burning" in expected[1][1]
 
 
+def test_a_driver_beside_its_master_stays_on_loopback_without_a_web_page(spark):
+    assert spark.getConf().get("spark.driver.bindAddress") == "127.0.0.1" and spark.uiWebUrl is None
+
+
 def test_a_bad_cell_is_named_by_its_row_in_the_whole_table(spark, bundle, tmp_path):
     table = TABLE.astype({"pressure": object})
     table.loc[[2500, 2990], "pressure"] = "high"
