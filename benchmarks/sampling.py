@@ -18,6 +18,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from benchmarks.processes import cpu_s, memory_mib
 from pulsegate.sensors.chunks import SensorHealth, Tick, Waveform
 from pulsegate.sensors.clock import MonotonicClock
 from pulsegate.sensors.priority import ask_for_realtime
@@ -32,16 +33,6 @@ def machine_ticks() -> tuple[int, int, int]:
     """Idle, stolen by the hypervisor, and all."""
     ticks = [int(field) for field in Path("/proc/stat").read_text().split()[1:9]]
     return ticks[3] + ticks[4], ticks[7], sum(ticks)
-
-
-def cpu_s(pid: int) -> float:
-    return (
-        sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
-    )
-
-
-def pss_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0]) / 1024
 
 
 def slots_missed_by_bare_loop(core: int, clock: MonotonicClock, seconds: float) -> set[int]:
@@ -77,14 +68,15 @@ def measure_sampler(realtime: bool, seconds: float) -> str:
             elif isinstance(chunk, SensorHealth) and chunk.sensor == "sampler":
                 priority = chunk.detail
             elif isinstance(chunk, Tick) and chunk.time_s >= seconds:
-                cpu_share, memory_mib = (cpu_s(source.pid) - start_cpu_s) / seconds, pss_mib(source.pid)
+                cpu_share = (cpu_s(source.pid) - start_cpu_s) / seconds
+                pss_mib = memory_mib(source.pid, "Pss")
                 break
         stalls = [loop.result() for loop in bare_loops]
     slots = range(min(taken), round(seconds * RATE_HZ))
     missed = set(slots) - taken
     report = (
         f"{priority}: missed {len(missed)} of {len(slots)} ({len(missed) / len(slots):.4%}), "
-        f"{cpu_share:.2%} of a core, {memory_mib:.1f} MiB PSS, first samples after {first_block_s:.2f} s"
+        f"{cpu_share:.2%} of a core, {pss_mib:.1f} MiB PSS, first samples after {first_block_s:.2f} s"
     )
     if stalls:
         report += (

@@ -1,5 +1,7 @@
 """The `pulsegate` command."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -25,6 +27,9 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Most objects come from imports and live to the end. Searching them for garbage is a tenth of a start.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         build_app()(prog_name="pulsegate")
     except InputError as error:
