@@ -27,10 +27,12 @@ def open_edf(path: Path, request: Request, *, is_bdf: bool) -> Recording:
         if edf.reserved.endswith("+D") and not edf.is_continuous:
             raise InputError("it is a discontinuous EDF+ file. Convert it to EDF+C, as EDFbrowser can.")
 
+        in_memory = edf if is_bdf else None
+
         def load(index: int, first: int, stop: int) -> Floats:
             with parsing("EDF"), warnings.catch_warnings(action="ignore"):
                 # Mapped anew each time, or every page that was read would stay in memory.
-                signal = (edf if is_bdf else _map_edf(path)).signals[index]
+                signal = (in_memory or _map_edf(path)).signals[index]
                 rate_hz = signal.sampling_frequency
                 return signal.get_data_slice(first / rate_hz, stop / rate_hz).astype(np.float32)
 
@@ -44,7 +46,8 @@ def open_edf(path: Path, request: Request, *, is_bdf: bool) -> Recording:
             for index, signal in enumerate(stored)
         ]
         recording = from_stored(signals, load, request)
-        annotations = edf.annotations
+        # Annotations lie all over the file, and only those of pulsegate's own exports are of use.
+        annotations = edf.annotations if "pulsegate" in edf.local_recording_identification else ()
     if any("record" in str(complaint.message) for complaint in complaints):
         recording.notes.append("Its length is not what its header says; read what is there.")
     recording.tracks = [_with_faults(track, annotations) for track in recording.tracks]

@@ -15,7 +15,7 @@ from pulsegate.sensors.recordings.content import recognise
 from pulsegate.sensors.recordings.limits import MAX_COLUMNS
 from pulsegate.sensors.recordings.recording import Recording, Request, Samples, Track
 
-_PAGE_VALUES = 2**21
+_PAGE_VALUES = 2**19
 _JUDGED_SAMPLES = 120_000
 
 
@@ -51,7 +51,7 @@ def from_stored(
     page_length = max(_PAGE_VALUES // max(len(signals), 1), 1)
 
     # The libraries parse the header again at every call, so calls are few and large.
-    @lru_cache(maxsize=4)
+    @lru_cache(maxsize=8)
     def page(index: int, number: int) -> Floats:
         return load(index, number * page_length, min((number + 1) * page_length, signals[index].length))
 
