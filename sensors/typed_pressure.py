@@ -4,14 +4,18 @@ A pipe holds nothing while no daemon reads it, so an old reading can never turn 
 """
 
 import errno
+import io
 import logging
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from pulsegate.common.errors import InputError
 from pulsegate.sensors.chunks import Pressure
 from pulsegate.sensors.drivers.cuff import why_impossible
+
+log = logging.getLogger(__name__)
 
 _PIPE_NAME = "pressure.fifo"
 _TYPED = re.compile(
@@ -55,15 +59,19 @@ def daemon_is_running(state_dir: Path) -> bool:
 
 
 class TypedPressures:
-    """The daemon's end of the pipe."""
+    """The daemon's end of the pipe. Where none can be made, as on a read-only card, monitoring goes on."""
 
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / _PIPE_NAME
-        state_dir.mkdir(parents=True, exist_ok=True)
-        if not self._path.is_fifo():
-            self._path.unlink(missing_ok=True)
-            os.mkfifo(self._path, 0o660)
-        self._pipe = os.fdopen(os.open(self._path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)
+        self._pipe: io.RawIOBase | io.BytesIO = io.BytesIO()
+        try:
+            state_dir.mkdir(parents=True, exist_ok=True)
+            if not self._path.is_fifo():
+                self._path.unlink(missing_ok=True)
+                os.mkfifo(self._path, 0o660)
+            self._pipe = os.fdopen(os.open(self._path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)
+        except OSError as error:
+            log.warning("Typed-in pressures will not arrive: %s: %s", self._path, error.strerror)
 
     def read(self, now_s: float) -> list[Pressure]:
         pressures = []
@@ -71,10 +79,11 @@ class TypedPressures:
             try:
                 pressures.append(Pressure(now_s, *parse_pressure(line), origin="typed"))
             except InputError as error:
-                logging.getLogger(__name__).warning("%s", error)
+                log.warning("%s", error)
         return pressures
 
     def close(self) -> None:
         self._pipe.close()
         if not daemon_is_running(self._path.parent):  # A second daemon, turned away, must leave the first's.
-            self._path.unlink(missing_ok=True)
+            with suppress(OSError):
+                self._path.unlink()

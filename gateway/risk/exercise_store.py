@@ -1,6 +1,7 @@
 """The exercise test in the state folder: a mark that exists while one runs, and the latest result."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from pulsegate.common.errors import InputError
@@ -47,5 +48,6 @@ class ExerciseStore:
             time.sleep(0.05)
 
     def clear_marks(self) -> None:
-        self.wanted.unlink(missing_ok=True)
-        self.running.unlink(missing_ok=True)
+        for mark in self.wanted, self.running:
+            with suppress(OSError):  # A read-only card refuses this even where there is no mark.
+                mark.unlink()

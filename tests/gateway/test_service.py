@@ -80,6 +80,27 @@ def test_a_killed_daemon_leaves_its_last_will(tmp_path, config, broker, heard):
         assert late.wait_for("status", state="offline", stream=stream)["last_seq"] is None
 
 
+def test_files_that_cannot_be_replaced_stop_no_monitoring(tmp_path, config, heard):
+    """As on a card that has turned read-only."""
+    for name in ("pressure.fifo", "exercise.running"):
+        (tmp_path / "state" / name).mkdir(parents=True)
+    with started(tmp_path, config, command=GATEWAY) as gateway:
+        heard.wait_for("risk", source="live")
+        gateway.terminate()
+        assert gateway.wait(60) == 0
+    assert "Typed-in pressures will not arrive" in gateway.output()
+
+
+def test_a_state_folder_that_cannot_be_made_is_named(tmp_path, config):
+    (tmp_path / "state").touch()
+    config.write_text(
+        config.read_text().partition("[sensors.ecg]")[0]
+        + '[sensors.pressure]\ntype = "serial"\nport = "absent"'
+    )
+    status, output = finished(tmp_path, "run", "--config", config)
+    assert status == 2 and "Choose another state folder" in output and "Traceback" not in output
+
+
 @pytest.mark.parametrize("failure", ["raise ImportError('gone')", "import os; os.kill(os.getpid(), 4)"])
 def test_without_onnxruntime_the_other_rules_go_on_and_status_says_so(tmp_path, config, heard, failure):
     (tmp_path / "onnxruntime.py").write_text(failure)
