@@ -21,6 +21,9 @@ _FIELD = re.compile(rf"({cells.STAMP})|({cells.NUMBER})")
 _UNIT_WORD = re.compile(r"\s*([mµμun]?[Vs]|mmHg)\b")
 _STAMPED_LEADS_OFF = re.compile(rf"\W*{cells.STAMP}[^\w!]*{cells.LEADS_OFF}\s*")
 _SEVERAL_NUMBERS = re.compile(r"[-\d.]++[ :][-\d. :]{1,30}")
+_HEXADECIMAL = re.compile(r"(?i)\b0x[\da-f]+\b")
+_MOST_HEXADECIMAL_CONSTANTS = 30
+"""An ESP32's boot messages hold a few."""
 _DIGIT = re.compile(r"\d")
 
 
@@ -85,6 +88,8 @@ def find_layout(lines: list[str]) -> Layout:
         for separator in ("\t", ";", "|", ",", None, SPACES, ":"):
             if layout := _delimited(sample, separator):
                 return layout
+        if len(set(_HEXADECIMAL.findall(" ".join(sample)))) > _MOST_HEXADECIMAL_CONSTANTS:
+            raise InputError("its values are hexadecimal. Print them as decimal numbers.")
         if layout := _sentences(sample):
             return layout
     if len(lines) > 2 and cells.LEADS_OFF_CELL.fullmatch(lines[-2].rpartition(">")[2].strip()):

@@ -18,9 +18,9 @@ _SHORTEST_GAP_S = 0.06
 _RESTART_GAP_S = 1.0
 _SHORTEST_LEAP_S = 12 * 3600
 _LOOK_AHEAD_KNOTS = 8
-# Clocks without the hour or the date, daylight saving, and the counters of microcontrollers.
+# Clocks without their larger parts, daylight saving, and the counters of microcontrollers.
 _WRAPS_S = np.array(
-    [60, 3600, 43_200, 86_400, 2**16 / 1e3, 2**30 / 1e6, 2**32 / 1e6, 2**30 / 1e3, 2**32 / 1e3]
+    [1, 60, 3600, 43_200, 86_400, 2**16 / 1e3, 2**30 / 1e6, 2**32 / 1e6, 2**30 / 1e3, 2**32 / 1e3]
 )
 
 

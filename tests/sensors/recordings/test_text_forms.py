@@ -173,6 +173,14 @@ def test_ecg_and_pulse_are_both_read_unless_one_is_asked_for(read_text):
         np.testing.assert_array_equal(recording.whole.samples, pulse_counts())
 
 
+def test_a_clock_in_several_columns_has_no_gaps(read_text):
+    times_ms = (58_000 + round(i * 1000 / RATE_HZ) for i in range(len(ecg_counts())))
+    rows = (
+        f"{t // 60_000},{t // 1000 % 60},{t % 1000},{x}" for t, x in zip(times_ms, ecg_counts(), strict=True)
+    )
+    assert_same_signal(read_text("\n".join(["minute,second,millisecond,ecg", *rows])), ecg_counts())
+
+
 def test_an_amplified_voltage_is_not_taken_for_the_skin_s(read_text):
     def scale(unit, per_count):
         rows = (f"{4 * i},{x * per_count:.4f}" for i, x in enumerate(ecg_counts()))
@@ -188,6 +196,7 @@ REFUSED = {
     + "\n".join(f"{4 * i},{a},{b}" for i, (a, b) in enumerate(NOISE)),
     "neither times": "time,ecg\n" + "\n".join(f"{i},{a}" for i, (a, _) in enumerate(NOISE)),
     "nor a stated rate": "\n".join(f"31/01/2024 12:{i // 2000:02},{a}" for i, (a, _) in enumerate(NOISE)),
+    "hexadecimal": "\n".join(f"{4 * i},0x{a:03X}" for i, (a, _) in enumerate(NOISE)),
     "leads were off": "!\n" * 500,
     "run backwards": "time,ecg\n" + "\n".join(f"{9000 - i},{a}" for i, (a, _) in enumerate(NOISE)),
     "too few": "ms,ecg\n" + "\n".join(f"{50 * i},{a}" for i, (a, _) in enumerate(NOISE)),
