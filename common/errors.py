@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class InputError(Exception):
@@ -17,3 +18,12 @@ def needs_extra(extra: str) -> Iterator[None]:
         raise InputError(
             f"{error.name} is not installed. In the pulsegate folder, run: pip install '.[{extra}]'"
         ) from error
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Turn a failed write inside the block into one line that names the place and the cause."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error

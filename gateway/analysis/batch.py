@@ -50,17 +50,11 @@ class Outcome:
 
 
 def find_recordings(paths: Iterable[str]) -> list[str]:
-    """Files as they are named, and the recordings in each folder and below it, in order."""
+    """The recordings in each folder and below it, in order. Anything else stays, to be read or refused."""
     files = []
     for path in paths:
-        if not Path(path).is_dir():
-            files.append(path)
-        elif found := [
-            str(file) for file in sorted(Path(path).rglob("*")) if _is_recording(file, Path(path))
-        ]:
-            files += found
-        else:
-            raise InputError(f"{path} holds no recording. Their names end in {', '.join(sorted(_SUFFIXES))}.")
+        inside = sorted(Path(path).rglob("*")) if Path(path).is_dir() else []
+        files += [str(file) for file in inside if _is_recording(file, Path(path))] or [path]
     return files
 
 
@@ -78,6 +72,8 @@ def run_job(
     models, section = job.models, ""
     name = os.fsencode(file).decode(errors="replace")  # JSON and HTML can hold valid text only.
     try:
+        if Path(file).is_dir():
+            raise InputError(f"it holds no recording. Their names end in {', '.join(sorted(_SUFFIXES))}.")
         with open_recording(
             file,
             kind=job.kind,

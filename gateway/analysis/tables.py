@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import astuple
 
-from pulsegate.common.errors import InputError
+from pulsegate.common.errors import writing_to
 from pulsegate.gateway.analysis.result import Analysis, EpisodeSpan
 from pulsegate.sensors.recordings import Mark
 from pulsegate.sensors.recordings.annotations import Annotations, write_wfdb_annotations
@@ -21,16 +21,15 @@ def write_tables(
     analysis: Analysis, rate_hz: float, csv_dir: Path | None, annotations_dir: Path | None
 ) -> None:
     stem = Path(analysis.file).stem
-    try:
-        if csv_dir:
+    if csv_dir:
+        with writing_to(csv_dir):
             beats = zip(analysis.beats.time_s, analysis.beats.label, strict=True)
             _write_csv(csv_dir / f"{stem}.beats.csv", ("time_s", "label"), beats)
             episodes = map(astuple, analysis.episodes)
             _write_csv(csv_dir / f"{stem}.episodes.csv", EpisodeSpan.__struct_fields__, episodes)
-        if annotations_dir:
+    if annotations_dir:
+        with writing_to(annotations_dir):
             write_wfdb_annotations(annotations_of(analysis), rate_hz, annotations_dir / f"{stem}.pg")
-    except OSError as error:
-        raise InputError(f"can't write {error.filename or 'its tables'}: {error.strerror}.") from error
 
 
 def _write_csv(path: Path, names: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

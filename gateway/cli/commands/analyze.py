@@ -1,14 +1,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from pulsegate.common.errors import InputError
+from pulsegate.common.errors import InputError, writing_to
 from pulsegate.gateway.cli.engine import EngineOption, MasterOption, spark_context
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def analyze(
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--report needs the name of the page to write, ending in .html, not {report}.")
     for folder in filter(None, (csv, annotations, report and report.parent)):
-        with _writing(folder):
+        with writing_to(folder):
             folder.mkdir(parents=True, exist_ok=True)
     job = Job(
         kind=kind,
@@ -77,7 +77,7 @@ def analyze(
     if report and sections:
         from pulsegate.gateway.analysis.report import render_page
 
-        with _writing(report):
+        with writing_to(report):
             report.write_text(render_page(sections, failures), encoding="utf-8", errors="replace")
         print(f"Wrote {report}", file=sys.stderr)
     if failures:
@@ -111,7 +111,7 @@ def export(
         for note in recording.notes:
             print(f"{file}: {note}", file=sys.stderr)
         found = annotations_of(analyze_recording(recording, load_models(models)))
-        with _writing(out):
+        with writing_to(out):
             export(recording, found, out)
     print(f"Wrote {', '.join(map(str, files_of(out)))}", file=sys.stderr)
 
@@ -164,11 +164,3 @@ def _print(outcome: Outcome, as_json: bool) -> None:
         print("".join(f"{result.file}: {note}\n" for note in result.notes), end="", file=sys.stderr)
     if as_json:
         typer.echo(encode(result))
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"can't write {path}: {error.strerror}.") from error

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from pulsegate.common.errors import InputError
+from pulsegate.common.errors import InputError, writing_to
 from pulsegate.common.state_file import write_synced
 
 COORDINATOR_NAME = "coordinator.pulsegate.invalid"
@@ -50,14 +50,12 @@ def make_keys(folder: Path, sites: Iterable[str]) -> dict[str, Path]:
             raise InputError(f"{site!r} cannot name a site. Use up to 40 letters, digits, - and _")
     if len({*files.values(), *folder.glob("sites/*.pem")}) > MOST_SITES:
         raise InputError(f"a federation has at most {MOST_SITES} sites")
-    try:
+    with writing_to(folder):
         (folder / "sites").mkdir(mode=0o700, parents=True, exist_ok=True)
         authority = _issue(folder / "authority.pem", "pulsegate federation", None)
         _issue(folder / "coordinator.pem", COORDINATOR_NAME, authority)
         for site, file in files.items():
             _issue(file, site, authority)
-    except OSError as error:
-        raise InputError(f"cannot write keys in {folder}: {error.strerror}") from error
     return files
 
 

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pulsegate.common.errors import InputError
+from pulsegate.common.errors import InputError, writing_to
 from pulsegate.models.lab.base import Step
 from pulsegate.models.lab.evaluation.metrics import score
 from pulsegate.models.lab.evaluation.runner import cross_validate
@@ -156,10 +156,8 @@ def recording(path: Path | None) -> Iterator[BinaryIO | None]:
     if path is None:
         yield None
         return
-    try:
+    with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         file = path.open("ab")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
     with file:
         yield file

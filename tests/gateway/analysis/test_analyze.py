@@ -101,6 +101,14 @@ def test_a_folder_goes_on_past_a_bad_file_on_several_cores(tmp_path):
     assert a["beats"] == c["beats"] and c["file"] == str(tmp_path / "deeper/c.CSV")
 
 
+def test_an_empty_folder_stops_no_other_file(tmp_path):
+    save(tmp_path / "a.csv", seconds=12)
+    (tmp_path / "empty").mkdir()
+    run = pulsegate("analyze", tmp_path / "empty", tmp_path / "a.csv", "--json", "--jobs", "1")
+    empty, analysed = map(json.loads, run.stdout.splitlines())
+    assert run.exit_code == 2 and "holds no recording" in empty["error"] and analysed["heart_rate_bpm"]
+
+
 def test_a_config_s_limits_reach_every_process(tmp_path):
     save(tmp_path / "a.csv")
     (tmp_path / "bed.toml").write_text('device = "bed-1"\n[limits]\nheart_rate_low_bpm = 110\n')
