@@ -6,7 +6,6 @@ commands that quote it expire with it.
 """
 
 import base64
-import os
 from pathlib import Path
 
 import msgspec
@@ -15,6 +14,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from pulsegate.common.errors import InputError
+from pulsegate.common.state_file import write_synced
 from pulsegate.gateway.protocol.commands import Command, Identifier
 from pulsegate.gateway.protocol.messages import DeviceId
 
@@ -56,10 +56,8 @@ def create_signing_key(path: Path) -> Ed25519PrivateKey:
     pem = key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(pem)
-        file.flush()
-        os.fsync(file.fileno())
+    path.touch(0o600, exist_ok=False)
+    write_synced(path, pem)
     return key
 
 

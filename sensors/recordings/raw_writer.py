@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pulsegate.common.state_file import sync_folder
 from pulsegate.sensors.chunks import Chunk, Distance, Oxygen, Pressure, Waveform
 from pulsegate.sensors.recordings.raw_format import SUFFIX, Frame, Stretch, encode_frame, file_head
 from pulsegate.sensors.recordings.recording import Mark
@@ -78,7 +79,7 @@ class RawWriter:
             file.flush()
             os.fsync(file.fileno())
         if path not in files:
-            self._sync_folder()
+            sync_folder(self._folder)
         self._path = path
 
     def _files(self) -> dict[Path, int]:
@@ -95,13 +96,6 @@ class RawWriter:
         # The journal shares the card, and an alarm matters more than a recording.
         if shutil.disk_usage(self._folder).free < self._keep_free_bytes + needed:
             raise OSError(f"under {self._keep_free_bytes // 10**6} MB are free on the disk")
-
-    def _sync_folder(self) -> None:
-        descriptor = os.open(self._folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _number(path: Path) -> int:
