@@ -1,20 +1,26 @@
-"""The commands in the deployment pages and in the units, parsed by the real command line."""
+"""The commands in the manual and in the units, parsed by the real command line."""
 
 import re
 import shlex
+from importlib.metadata import version
 
 import pytest
 import typer
+from typer.testing import CliRunner
 
 from pulsegate.gateway.cli import build_app
 from tests.support.systemd import DEPLOY_DIR, SERVICES, unit_settings
 
-PAGES = ["install", "pilot", "troubleshooting"]
+PAGES = [DEPLOY_DIR.parent / "README.md", *DEPLOY_DIR.parent.glob("docs/**/*.md")]
 
 
 def documented():
-    text = "\n".join((DEPLOY_DIR.parent / f"docs/{page}.md").read_text() for page in PAGES)
-    found = re.findall(r"(?:sudo|exec hub) pulsegate(-hub)? ([^`\n]+)", text)
+    """Those in shell blocks, and those that a sentence gives with sudo."""
+    text = "\n".join(page.read_text() for page in PAGES)
+    shell = "\n".join(
+        [*re.findall(r"```sh\n(.*?)```", text, re.DOTALL), *re.findall(r"`(sudo [^`]+)`", text)]
+    )
+    found = re.findall(r"(?:^ *|sudo |exec hub |&& |\()pulsegate(-hub)? ([^\n#&>)]+)", shell, re.MULTILINE)
     return sorted({f"hub {rest}" if hub else rest for hub, rest in found})
 
 
@@ -30,6 +36,10 @@ def parse(line):
 @pytest.mark.parametrize("line", documented())
 def test_a_documented_command_parses(line):
     assert parse(line)
+
+
+def test_the_version_is_that_of_the_package():
+    assert CliRunner().invoke(build_app(), "--version").stdout == f"pulsegate {version('pulsegate')}\n"
 
 
 @pytest.mark.parametrize("service", SERVICES)
