@@ -3,8 +3,6 @@
 python -m benchmarks.recordings [HOURS]
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -12,32 +10,49 @@ from concurrent.futures import ProcessPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
+from benchmarks.processes import PULSEGATE, run
+
 RATE_HZ = 250
 HOUR = 3600 * RATE_HZ
 
 
-def write_files(folder: Path, hours: int) -> None:
-    """One virtual hour, repeated. This runs apart, since a child would inherit its peak memory."""
+def virtual_hour() -> list[int]:
+    """ADC counts."""
+    from pulsegate.simulators.patient import VirtualPatient
+
+    ecg_mv = VirtualPatient("tour", seed=7).take(3600, RATE_HZ).ecg_mv
+    return [round(512 + 200 * millivolts) for millivolts in ecg_mv.tolist()]
+
+
+def write_stored(folder: Path, seconds_by_name: dict[str, int]) -> None:
+    """WFDB or EDF files of one virtual hour, repeated."""
     import numpy as np
 
-    from pulsegate.sensors.chunks import Waveform
     from pulsegate.sensors.recordings import Recording, Track
     from pulsegate.sensors.recordings.annotations import Annotations
     from pulsegate.sensors.recordings.export import export
-    from pulsegate.sensors.recordings.raw_format import encode_frame, file_head
-    from pulsegate.sensors.recordings.raw_writer import make_frame
-    from pulsegate.simulators.patient import VirtualPatient
 
-    counts = np.round(512 + 200 * VirtualPatient("tour", seed=7).take(3600, RATE_HZ).ecg_mv)
-    for name, length in (("long.hea", hours * HOUR), ("long.edf", hours * HOUR), ("short.edf", HOUR // 120)):
+    counts = np.array(virtual_hour(), float)
+    for name, seconds in seconds_by_name.items():
         track = Track(
             kind="ecg",
             rate_hz=RATE_HZ,
-            length=length,
+            length=seconds * RATE_HZ,
             read=lambda first, stop: (counts[np.arange(first, stop) % HOUR], None),
         )
         export(Recording(tracks=[track]), Annotations([], [], []), folder / name)
 
+
+def write_files(folder: Path, hours: int) -> None:
+    """This runs apart, since a child would inherit its peak memory."""
+    import numpy as np
+
+    from pulsegate.sensors.chunks import Waveform
+    from pulsegate.sensors.recordings.raw_format import encode_frame, file_head
+    from pulsegate.sensors.recordings.raw_writer import make_frame
+
+    write_stored(folder, {"long.hea": hours * 3600, "long.edf": hours * 3600})
+    counts = np.array(virtual_hour(), float)
     with (folder / "long.pgraw").open("wb") as raw:
         raw.write(file_head())
         for start_s in range(0, hours * 3600, 10):
@@ -54,16 +69,6 @@ def write_files(folder: Path, hours: int) -> None:
         for hour in range(hours):
             table.writelines(f"{hour * 3_600_000 + millis},{count}\n" for millis, count in rows)
             monitor.write(monitor_hour.replace("@", f"{hour % 24:02}"))
-
-
-def measure(*arguments: object) -> tuple[float, float]:
-    """CPU seconds and peak resident MB."""
-    command = [sys.executable, "-m", "pulsegate.gateway.cli", "analyze", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"failed: {' '.join(command)}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def runs(folder: Path) -> Iterator[tuple[str, list[object]]]:
@@ -84,11 +89,10 @@ def main() -> None:
         folder = Path(name)
         with ProcessPoolExecutor(1) as pool:
             pool.submit(write_files, folder, hours).result()
-        print(f"{hours} h at {RATE_HZ} Hz: CPU s, CPU s an hour, peak MB")
+        print(f"{hours} h at {RATE_HZ} Hz: CPU s, CPU s an hour, peak MiB")
         for title, arguments in runs(folder):
-            cpu_s, peak_mb = measure(*arguments, "--json")
-            print(f"{title:32}{cpu_s:7.2f}{cpu_s / hours:7.2f}{peak_mb:6.0f}", flush=True)
-        print(f"A 30 s EDF file: {measure(folder / 'short.edf', '--json')[0]:.2f} CPU s")
+            cpu_s, _, peak_mib = run([*PULSEGATE, "analyze", *arguments, "--json"])
+            print(f"{title:32}{cpu_s:7.2f}{cpu_s / hours:7.2f}{peak_mib:6.0f}", flush=True)
         print(f"The pgraw file: {(folder / 'long.pgraw').stat().st_size / 1e6:.1f} MB")
         print(f"The report: {(folder / 'report.html').stat().st_size / 1e6:.1f} MB")
 

@@ -31,6 +31,10 @@ class Take:
     beat_labels: NDArray[np.str_]
 
 
+def first_samples(pages: Iterator[Floats], length: int) -> Floats:
+    return np.concatenate(list(islice(pages, length // PAGE_SAMPLES + 1)))[:length]
+
+
 class VirtualPatient:
     """Every stream starts at 0 s, never ends, and is the same for the same arguments.
 
@@ -45,15 +49,11 @@ class VirtualPatient:
     def take(self, seconds: float, rate_hz: float = 250.0) -> Take:
         """The first `seconds` as arrays."""
         length = round(seconds * rate_hz)
-
-        def first(pages: Iterator[Floats]) -> Floats:
-            return np.concatenate(list(islice(pages, length // PAGE_SAMPLES + 1)))[:length]
-
         beats = list(takewhile(lambda beat: beat.time_s < seconds, self.beats()))
         return Take(
             rate_hz,
-            first(self.ecg_pages(rate_hz)),
-            first(self.ppg_pages(rate_hz)),
+            first_samples(self.ecg_pages(rate_hz), length),
+            first_samples(self.ppg_pages(rate_hz), length),
             self.levels(np.arange(length) / rate_hz, lambda phase: phase.leads_off) > 0,
             np.array([beat.time_s for beat in beats]),
             np.array([beat.label for beat in beats], dtype=np.str_),

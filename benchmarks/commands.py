@@ -1,0 +1,87 @@
+"""CPU time and peak memory of whole commands on a small input, a usual one, and ten times that.
+
+python -m benchmarks.commands [WORD]    # Only the rows whose title holds WORD. Needs Mosquitto.
+"""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir
+from pathlib import Path
+
+from benchmarks.processes import PULSEGATE, run
+from benchmarks.recordings import write_stored
+from tests.support.mosquitto import Mosquitto
+
+SECONDS = (30, 3600, 36_000)
+FILES = (2, 30, 300)
+DEMO_SECONDS = (5, 60, 600)
+ROWS = (100, 1000, 10_000)
+DEVICES = (5, 500, 5000)
+
+
+def write_inputs() -> None:
+    """This runs apart, since a child would inherit its peak memory."""
+    from pulsegate.hub.config import HubConfig
+    from pulsegate.hub.home import Home, hash_broker_password
+    from pulsegate.hub.store.database import put
+    from pulsegate.hub.store.people import add_people
+    from pulsegate.hub.store.schema import broker_users
+    from tests.support.tables import patients
+
+    write_stored(Path(), {f"{seconds}.edf": seconds for seconds in SECONDS})
+    for count in FILES:
+        Path(f"files-{count}").mkdir()
+        for number in range(count):
+            shutil.copy(f"{SECONDS[0]}.edf", f"files-{count}/{number}.edf")
+    for rows in ROWS:
+        patients(rows).to_csv(f"{rows}.csv", index=False)
+    password_hash = hash_broker_password("unused", bytes(12))
+    for count in DEVICES:
+        names = [f"bed-{number}" for number in range(count)]
+        with Home(Path(f"hub-{count}"), HubConfig()) as home, home.database.write() as connection:
+            add_people(connection, names)
+            put(connection, broker_users, *({"name": name, "password_hash": password_hash} for name in names))
+
+
+def rows(broker_url: str) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Each command line, and the sizes that take the place of N in it."""
+    yield "analyze N.edf --json", SECONDS
+    yield "analyze N.edf --report report.html --csv out --annotations out", SECONDS
+    yield "analyze files-N --json --jobs 1", FILES
+    for suffix in ("edf", "hea", "csv"):
+        yield f"export N.edf exported.{suffix} --force", SECONDS
+    yield f"replay N.edf --device bed-N --speed max --state replay-N --broker {broker_url}", SECONDS
+    yield "demo --seconds N --speed max --no-browser", DEMO_SECONDS
+    yield "train N.csv --model eho-rbm --target outcome --out bundle-N --jobs 1", ROWS
+    yield "init", (0,)
+    yield "federate keys keys north south", (0,)
+    for words in (
+        "init",
+        "enrol new --out new-N",
+        "show bed-1",
+        "limits bed-1 heart_rate_high_bpm=130",
+        "token script",
+        "accounts",
+        "login-link",
+        "revoke bed-2",
+        "delete bed-3 --yes",
+    ):
+        yield f"hub {words} --state hub-N", DEVICES
+
+
+def main(word: str = "") -> None:
+    with tempfile.TemporaryDirectory() as name, chdir(name), Mosquitto(Path(name)) as broker:
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_inputs).result()
+        for line, sizes in rows(broker.url):
+            if word in line:
+                costs = [run([*PULSEGATE, *line.replace("N", str(size)).split()]) for size in sizes]
+                cells = (f"{cost.cpu_s:.2f} s, {cost.peak_mib:.0f} MiB" for cost in costs)
+                print(line, sizes, *cells, sep=" | ", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
