@@ -17,7 +17,7 @@ from pulsegate.sensors.chunks import Chunk, SensorHealth, Waveform
 
 log = logging.getLogger(__name__)
 
-STATUS_REFRESH_S = 0.25
+STATUS_REFRESH_S = 1.0
 VERSION = version("pulsegate")
 
 

@@ -36,7 +36,7 @@ class Part:
         """A chunk has been through the Monitor, and its events have been handed out."""
 
     def report(self, status: Status) -> Status:
-        """Add to the status, with `msgspec.structs.replace`. Called a few times a second."""
+        """Add to the status, with `msgspec.structs.replace`. Called about once a second."""
         return status
 
     def close(self) -> None:

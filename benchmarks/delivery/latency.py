@@ -1,7 +1,7 @@
 """From a sample to its alarm at a subscriber, in real time, with and without a backlog draining.
 
 The chips are emulated; the sampler process, the daemon, the journal on disk and the broker are real. The time
-counts from the oldest sample of the chunk on which the Monitor decided, so it is an upper bound.
+counts from the last sample that the Monitor needed for its decision.
 
 python -m benchmarks.delivery.latency [--seconds N]
 """
@@ -23,29 +23,24 @@ from benchmarks.delivery.restless_board import restless_board
 from pulsegate.gateway.config import Config
 from pulsegate.gateway.monitor import Event
 from pulsegate.gateway.mqtt.config import MqttConfig
-from pulsegate.gateway.part import Part, bodies_of
+from pulsegate.gateway.part import Part
 from pulsegate.gateway.protocol.connection import Connection, Listener, Received
 from pulsegate.gateway.protocol.messages import Alarm
 from pulsegate.gateway.service import open_gateway
 from pulsegate.gateway.timeline import LiveTimeline
-from pulsegate.sensors.chunks import Chunk, Waveform
-from pulsegate.sensors.config import Ad8232Config, SensorsConfig
 from pulsegate.sensors.sampler import open_source
+from pulsegate.simulators.rig import ALL_SENSORS
 from tests.support.mosquitto import Mosquitto
 
 
 class Decisions(Part):
     def __init__(self) -> None:
-        self.chunk_by_alarm: dict[tuple[str, str], Waveform] = {}
-        self._alarms: list[Alarm] = []
+        self.signal_s: dict[tuple[str, str], float] = {}
 
     def on_events(self, events: Sequence[Event]) -> None:
-        self._alarms = [body for body in bodies_of(events) if isinstance(body, Alarm)]
-
-    def on_chunk(self, chunk: Chunk) -> None:
-        if isinstance(chunk, Waveform):
-            self.chunk_by_alarm |= {(alarm.id, alarm.state): chunk for alarm in self._alarms}
-        self._alarms = []
+        for event in events:
+            if isinstance(event.body, Alarm):
+                self.signal_s[event.body.id, event.body.state] = event.time_s
 
 
 class Arrivals(Listener):
@@ -59,27 +54,24 @@ class Arrivals(Listener):
 
 def measure(folder: Path, seconds: float, backlog_days: float) -> None:
     fill(folder, backlog_days)
-    decisions, arrivals, sensors = Decisions(), Arrivals(), SensorsConfig(ecg=Ad8232Config())
+    decisions, arrivals = Decisions(), Arrivals()
     with (
         Mosquitto(folder) as broker,
         Connection(broker.config, "carer", arrivals, subscriptions=["pulsegate/v1/+/alarm"]),
     ):
         config = Config(device="bed-1", state_dir=folder, mqtt=MqttConfig(url=broker.url))
         with (
-            closing(open_source(sensors, open_board=restless_board)) as source,
+            closing(open_source(ALL_SENSORS, open_board=restless_board)) as source,
             open_gateway(config, source.signals, "live", LiveTimeline(), [decisions]) as (daemon, _, link),
         ):
             threading.Timer(seconds, daemon.stop).start()
             daemon.run(source)
     assert link
     epoch_s = source.clock.epoch_s
-    chunks = decisions.chunk_by_alarm
-    total_ms = np.array([1000 * (arrivals.time_s[key] - epoch_s - chunks[key].start_s) for key in chunks])
-    chunk_ms = np.array([1000 * (chunk.end_s - chunk.start_s) for chunk in chunks.values()])
+    delays_ms = [1000 * (arrivals.time_s[key] - epoch_s - at_s) for key, at_s in decisions.signal_s.items()]
     print(
-        f"backlog of {backlog_days:g} days ({link.journal.backlog} messages left), "
-        f"{len(chunks)} alarm messages: median {np.median(total_ms):.0f} ms, worst {total_ms.max():.0f} ms; "
-        f"after the chunk's end: median {np.median(total_ms - chunk_ms):.0f} ms"
+        f"backlog of {backlog_days:g} days ({link.journal.backlog} messages left), {len(delays_ms)} alarm "
+        f"messages: median {np.median(delays_ms):.0f} ms, worst {max(delays_ms):.0f} ms"
     )
 
 
