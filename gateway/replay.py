@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pulsegate.common.errors import InputError
+from pulsegate.common.signals import STOP_SIGNALS, handling
 from pulsegate.gateway.config import Config
 from pulsegate.gateway.daemon import Daemon
 from pulsegate.gateway.journal import Journal
@@ -20,7 +21,6 @@ from pulsegate.gateway.mqtt.link import MqttLink
 from pulsegate.gateway.part import Part
 from pulsegate.gateway.protocol.status import Status
 from pulsegate.gateway.service import monitor_settings, resume_monitor
-from pulsegate.gateway.signals import STOP_SIGNALS, handling
 from pulsegate.gateway.timeline import ReplayTimeline
 from pulsegate.sensors.chunks import Chunk, Waveform
 from pulsegate.sensors.recordings import Recording

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pulsegate.common.errors import InputError
+from pulsegate.common.signals import STOP_SIGNALS, handling
 from pulsegate.common.systemd import Notifier
 from pulsegate.gateway.config import Config, load_config
 from pulsegate.gateway.control.control import Control
@@ -25,7 +26,6 @@ from pulsegate.gateway.recorder import Recorder
 from pulsegate.gateway.risk.exercise_part import ExercisePart
 from pulsegate.gateway.risk.rules import load_rules
 from pulsegate.gateway.service_parts import Controlled, Indicated, SensorLog, Supervised
-from pulsegate.gateway.signals import STOP_SIGNALS, handling
 from pulsegate.gateway.timeline import LiveTimeline, Timeline
 from pulsegate.sensors.chunks import SignalKind, Source
 from pulsegate.sensors.config import SensorsConfig

@@ -1,10 +1,10 @@
-"""Options that the commands which talk to a broker share."""
+"""Options that the commands which read recordings or talk to a broker share."""
 
 from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -13,6 +13,11 @@ from pulsegate.common.errors import InputError
 if TYPE_CHECKING:
     from pulsegate.gateway.mqtt.config import MqttConfig
 
+KindOption = Annotated[
+    Literal["ecg", "ppg", "cuff"] | None, typer.Option(case_sensitive=False, help="What the signal is.")
+]
+ChannelOption = Annotated[str | None, typer.Option(metavar="NAME|N", help="Which signal; N counts from 1.")]
+RateOption = Annotated[float | None, typer.Option(metavar="HZ", help="For a file that has no times.")]
 BrokerOption = Annotated[
     str | None, typer.Option(metavar="URL", help="mqtt://HOST:PORT or mqtts://HOST:PORT.")
 ]

@@ -11,6 +11,7 @@ from msgspec import Meta, field
 
 from pulsegate.common.errors import InputError
 from pulsegate.common.settings import Settings
+from pulsegate.common.signals import STOP_SIGNALS, handling
 from pulsegate.common.state_dir import default_state_dir
 from pulsegate.common.systemd import Notifier
 from pulsegate.common.toml import read_toml
@@ -26,7 +27,6 @@ from pulsegate.gateway.lora.state import StateFile
 from pulsegate.gateway.protocol.broker import BrokerConfig
 from pulsegate.gateway.protocol.lora_frame import LoraReport
 from pulsegate.gateway.protocol.topics import check_device_id
-from pulsegate.gateway.signals import STOP_SIGNALS, handling
 from pulsegate.sensors.buses import Board
 from pulsegate.sensors.config import GpioBackend
 from pulsegate.sensors.linux import LinuxBoard

@@ -4,12 +4,13 @@ import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pulsegate.common.errors import InputError, writing_to
 from pulsegate.gateway.cli.engine import EngineOption, MasterOption, spark_context
+from pulsegate.gateway.cli.options import ChannelOption, KindOption, RateOption
 
 if TYPE_CHECKING:
     from pulsegate.gateway.analysis.batch import Job, Outcome
@@ -17,11 +18,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-KindOption = Annotated[
-    Literal["ecg", "ppg", "cuff"] | None, typer.Option(case_sensitive=False, help="What the signal is.")
-]
-ChannelOption = Annotated[str | None, typer.Option(metavar="NAME|N", help="Which signal; N counts from 1.")]
-RateOption = Annotated[float | None, typer.Option(metavar="HZ", help="For a file that has no times.")]
 ModelsOption = Annotated[Path | None, typer.Option(metavar="DIR", help="Model bundles to use instead.")]
 
 

@@ -2,15 +2,18 @@ import shutil
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from pulsegate.common.errors import InputError
 from pulsegate.gateway.cli.options import (
     BrokerOption,
+    ChannelOption,
     ConfigOption,
+    KindOption,
     PlaintextOption,
+    RateOption,
     SpeedOption,
     choose_broker,
     parse_speed,
@@ -29,11 +32,9 @@ def replay(
         str | None, typer.Option(metavar="TIME", help="Of the first sample, like 2026-03-01T08:00:00Z.")
     ] = None,
     state: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to keep the journal.")] = None,
-    kind: Annotated[Literal["ecg", "ppg", "cuff"] | None, typer.Option(help="What the file holds.")] = None,
-    channel: Annotated[
-        str | None, typer.Option(metavar="NAME|N", help="Which signal; N counts from 1.")
-    ] = None,
-    rate: Annotated[float | None, typer.Option(metavar="HZ", help="For a file that does not say.")] = None,
+    kind: KindOption = None,
+    channel: ChannelOption = None,
+    rate: RateOption = None,
     config: ConfigOption = None,
     allow_plaintext: PlaintextOption = False,
 ) -> None:
@@ -84,11 +85,11 @@ def flush(
     import threading
 
     from pulsegate.common.logs import set_up_logging
+    from pulsegate.common.signals import STOP_SIGNALS, handling
     from pulsegate.gateway.cli.leftovers import kept_until_delivered, unfinished_dir
     from pulsegate.gateway.config import load_config
     from pulsegate.gateway.journal import find_journals
     from pulsegate.gateway.mqtt.courier import flush as flush_folder
-    from pulsegate.gateway.signals import STOP_SIGNALS, handling
 
     set_up_logging()
     settings = load_config(config) if config else None

@@ -3,6 +3,7 @@
 import logging
 import os
 import shlex
+import signal
 import sys
 import tempfile
 import threading
@@ -15,6 +16,7 @@ from typing import NamedTuple
 from rich.console import Console
 
 from pulsegate.common.logs import set_up_logging
+from pulsegate.common.signals import STOP_SIGNALS, handling
 from pulsegate.gateway.cli.demo.broker import embedded_broker
 from pulsegate.gateway.cli.demo.view import View
 from pulsegate.gateway.cli.leftovers import kept_until_delivered
@@ -25,10 +27,8 @@ from pulsegate.gateway.mqtt.courier import wait_for_delivery
 from pulsegate.gateway.protocol.topics import topic_for
 from pulsegate.gateway.risk.profile import Profile
 from pulsegate.gateway.service import Gateway, open_gateway
-from pulsegate.gateway.signals import STOP_SIGNALS, handling
 from pulsegate.gateway.timeline import LiveTimeline
 from pulsegate.sensors.chunks import Source
-from pulsegate.sensors.recordings import open_recording
 from pulsegate.simulators.rig import open_simulated
 
 DEVICE = "demo-1"
@@ -47,7 +47,7 @@ PATIENCE_S = 15.0
 
 class Options(NamedTuple):
     scenario: str | None
-    recording: Path | None
+    recording: Source | None
     speed: float
     seconds: float | None
     mqtt: MqttConfig | None
@@ -87,12 +87,9 @@ def run_demo(options: Options) -> None:
 
 
 def _open_source(stack: ExitStack, options: Options, scenario: str | None, seed: int) -> Source:
-    recording = stack.enter_context(open_recording(options.recording)) if options.recording else None
-    for note in recording.notes if recording else ():
-        print(f"{options.recording}: {note}", file=sys.stderr)
     source = open_simulated(
         scenario="tour" if scenario is None else scenario,
-        recording=recording,
+        recording=options.recording,
         speed=options.speed,
         seconds=options.seconds,
         seed=seed,
@@ -141,5 +138,7 @@ def _run_together(gateways: list[Gateway], sources: list[Source]) -> None:
             stop_all()
             raise
 
-    with handling(STOP_SIGNALS, stop_all), ThreadPoolExecutor(len(gateways)) as threads:
+    # Closing the terminal ends the demo as Ctrl-C does, unless it runs under nohup.
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    with handling([*STOP_SIGNALS, *hang_up], stop_all), ThreadPoolExecutor(len(gateways)) as threads:
         list(threads.map(run, gateways, sources))

@@ -13,8 +13,10 @@ import pytest
 from pulsegate.gateway.cli.demo.trace import draw_trace
 from pulsegate.gateway.cli.demo.ward import Options, run_demo
 from pulsegate.gateway.mqtt.config import MqttConfig
+from pulsegate.sensors.recordings import open_recording
 from tests.support.command import finished, started
 from tests.support.mosquitto import Mosquitto, Subscriber, wait_until
+from tests.support.saved_forms import RATE_HZ, ecg_counts
 
 
 @pytest.fixture
@@ -78,8 +80,27 @@ def test_all_four_sensors_run(tmp_path):
 
 @pytest.mark.usefixtures("without_hub")
 def test_a_recording_drives_the_chips(tmp_path, data_dir):
-    risks, _ = play(tmp_path, None, data_dir / "mitdb/210.hea", seconds=120)
+    with open_recording(data_dir / "mitdb/210.hea") as recording:
+        risks, _ = play(tmp_path, None, recording, seconds=120)
     assert "af" in risks[-1]["reasons"]
+
+
+def test_a_recording_without_times_plays_at_the_rate_given(tmp_path):
+    np.savetxt(tmp_path / "serial.txt", ecg_counts(), fmt="%d")
+    arguments = ["--recording", tmp_path / "serial.txt", "--rate", RATE_HZ, "--kind", "ECG", "--speed", "max"]
+    status, output = finished(tmp_path, "demo", *arguments, "--no-browser")
+    assert status == 0 and "s  low" in output, output
+
+
+def test_closing_its_terminal_leaves_nothing(tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    options = {"env": {"TMPDIR": str(temporary)}, "start_new_session": True}
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    with started(tmp_path, "demo", "--scenario", "normal", "--no-browser", **options) as demo:
+        wait_until(lambda: "Warming up" in demo.output())
+        os.killpg(demo.pid, signal.SIGHUP)
+        assert demo.wait(60) == 0, demo.output()
+    assert not list(temporary.iterdir())
 
 
 def test_it_ends_by_itself_without_a_terminal_and_leaves_nothing(tmp_path):
