@@ -43,7 +43,8 @@ def read_toml(path: Path, settings_type: type[T]) -> T:
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {_explain(str(error), settings_type)}") from error
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
+        hint = '. Write text in "straight quotes", and true or false' * str(error).startswith("Invalid value")
+        raise InputError(f"{path} is not valid TOML: {error}{hint}") from error
 
 
 def _resolve(text: object, folder: Path) -> Path:

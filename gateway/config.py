@@ -17,7 +17,15 @@ from pulsegate.gateway.protocol.topics import check_device_id
 from pulsegate.gateway.recorder import RecordingConfig
 from pulsegate.gateway.risk.limits import Limits
 from pulsegate.gateway.risk.profile import Profile
-from pulsegate.sensors.config import SensorsConfig
+from pulsegate.sensors.config import Max30102Config, SensorsConfig, SerialCuffConfig, SerialEcgConfig
+
+_BUS_PINS = {
+    "/dev/spidev0.0": (8, 9, 10, 11),
+    "/dev/spidev0.1": (7, 9, 10, 11),
+    "/dev/i2c-1": (2, 3),
+    "/dev/serial0": (14, 15),
+}
+"""Opening one of these as a plain pin can take it from its bus."""
 
 
 class Config(Settings, frozen=True, kw_only=True):
@@ -43,6 +51,28 @@ class Config(Settings, frozen=True, kw_only=True):
             pins.append(self.lora.reset_pin)
         if twice := [pin for pin in pins if pins.count(pin) > 1]:
             raise ValueError(f"pin {twice[0]} is used twice; give each part its own")
+        buses = _buses_of(self.sensors)
+        if lora := self.lora:
+            radio = f"/dev/spidev{lora.spi_bus}.{lora.spi_device}" if lora.radio == "sx1276" else lora.port
+            if radio in buses:
+                raise ValueError(f"the radio and a sensor both use {radio}; give each its own")
+            buses.append(radio)
+        for bus in buses:
+            if taken := [pin for pin in pins if pin in _BUS_PINS.get(bus, ())]:
+                raise ValueError(
+                    f"pin {taken[0]} is part of {bus}. Give pins by BCM number, not by place on the header"
+                )
+
+
+def _buses_of(sensors: SensorsConfig) -> list[str]:
+    adc, parts = sensors.adc, (sensors.ecg, sensors.pressure)
+    buses = [part.port for part in parts if isinstance(part, SerialEcgConfig | SerialCuffConfig)]
+    if sensors.analog_sensors:
+        is_i2c = adc.chip == "ads1115"
+        buses.append(f"/dev/i2c-{adc.i2c_bus}" if is_i2c else f"/dev/spidev{adc.spi_bus}.{adc.spi_device}")
+    if isinstance(sensors.pulse, Max30102Config):
+        buses.append(f"/dev/i2c-{sensors.pulse.i2c_bus}")
+    return buses
 
 
 def load_config(path: Path) -> Config:

@@ -7,6 +7,8 @@ from pulsegate.common.errors import InputError
 from pulsegate.gateway.config import load_config
 
 HEAD = 'device = "bed-1"\n'
+ECG = "[sensors.ecg]\ntype = 'ad8232'\n"
+LORA = "[lora]\nregion = 'EU868'\nkey_file = 'key'\n"
 MQTT = '[mqtt]\nurl = "mqtts://me@broker.example"\n'
 
 
@@ -46,7 +48,20 @@ def load(tmp_path):
         (HEAD + "[sensors.ecg]\ntype = 'ad8323'", "'sensors.ecg.type' cannot be 'ad8323'"),
         (HEAD + "[sensors.ecg]\ntype = 'ad8232'\nbaud = 9600", "does not go with the type"),
         (HEAD + "[sensors.ecg]\ntype = 'ad8232'\n[indicator]\nled_pin = 17", "pin 17 is used twice"),
-        ("device = bed-1", "not valid TOML: Invalid value (at line 1"),
+        (
+            HEAD + ECG + "leads_off_pins = [11, 13]",
+            "pin 11 is part of /dev/spidev0.0. Give pins by BCM number",
+        ),
+        (
+            HEAD + "[sensors.pulse]\ntype = 'max30102'\n[indicator]\nled_pin = 3",
+            "pin 3 is part of /dev/i2c-1",
+        ),
+        (HEAD + LORA + "radio = 'rylr998'\n[indicator]\nled_pin = 15", "pin 15 is part of /dev/serial0"),
+        (
+            HEAD + ECG + LORA + "radio = 'sx1276'\nspi_device = 0",
+            "radio and a sensor both use /dev/spidev0.0",
+        ),
+        ("device = bed-1", 'Invalid value (at line 1, column 10). Write text in "straight quotes"'),
         ("a = " + "[" * 5000, "not valid TOML"),
         ("a = " + "9" * 5000, "not valid TOML"),
         (HEAD.encode("utf-16"), "Save it as UTF-8"),
