@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.mosquitto import Mosquitto
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -13,6 +15,12 @@ def data_dir():
     if "PULSEGATE_DATA" not in os.environ:
         pytest.skip("PULSEGATE_DATA does not name the folder of public recordings")
     return Path(os.environ["PULSEGATE_DATA"]).resolve()
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Mosquitto(tmp_path) as running:
+        yield running
 
 
 def pytest_sessionfinish(session):

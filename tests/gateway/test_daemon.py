@@ -24,7 +24,7 @@ from pulsegate.gateway.timeline import LiveTimeline
 from pulsegate.simulators.rig import open_simulated
 from pulsegate.simulators.scenarios import Phase, Scenario
 from tests.support.drafts import START, routine
-from tests.support.mosquitto import Mosquitto, Subscriber, wait_until
+from tests.support.mosquitto import Subscriber, wait_until
 
 COMMAND_TOPIC = "pulsegate/v1/bed-1/command"
 
@@ -32,12 +32,6 @@ COMMAND_TOPIC = "pulsegate/v1/bed-1/command"
 @pytest.fixture
 def offline(tmp_path):
     return Config(device="bed-1", state_dir=tmp_path / "state")
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as broker:
-        yield broker
 
 
 @pytest.fixture

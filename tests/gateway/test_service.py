@@ -8,17 +8,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.command import finished, started
-from tests.support.mosquitto import Mosquitto, Subscriber, wait_until
+from tests.support.mosquitto import Subscriber, wait_until
 from tests.support.systemd import NotifySocket
 
 GATEWAY = [sys.executable, str(Path(__file__).parents[1] / "support/emulated_gateway.py")]
 HEAVY = {"scipy.signal", "wfdb", "pandas", "matplotlib", "torch", "sklearn", "imblearn", "onnx"}
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as broker:
-        yield broker
 
 
 @pytest.fixture
