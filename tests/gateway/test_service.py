@@ -1,13 +1,23 @@
 """The daemon as a process of its own, with the sampler process behind it."""
 
+import math
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from pulsegate.gateway.protocol.lora_frame import decode_frame
+from pulsegate.gateway.service import run_service
+from pulsegate.simulators.patient import VirtualPatient
+from pulsegate.simulators.radios.lorawan import Network
+from pulsegate.simulators.radios.rak3172 import EmulatedRak3172
+from pulsegate.simulators.rig import SimulatedSource
+from pulsegate.simulators.subjects import PatientSubject
 from tests.support.command import finished, started
+from tests.support.lora import DEV_EUI, KEY, write_key
 from tests.support.mosquitto import Subscriber, wait_until
 from tests.support.systemd import NotifySocket
 
@@ -104,6 +114,32 @@ def test_without_onnxruntime_the_other_rules_go_on_and_status_says_so(tmp_path, 
         assert "pressure_severe" in heard.wait_for("risk", level=2)["reasons"]
         wait_until(lambda: "model_failed" in heard.on("risk")[-1]["reasons"])
     assert 0 not in {risk["level"] for risk in heard.on("risk")}
+
+
+def test_without_a_broker_an_alarm_sounds_the_buzzer_and_goes_by_radio(tmp_path, monkeypatch):
+    network, buzzer_levels = Network(bytes.fromhex(DEV_EUI), KEY, "EU868"), []
+    buzzer = SimpleNamespace(write=buzzer_levels.append, close=lambda: None)
+    board = SimpleNamespace(gpio=lambda: SimpleNamespace(output={6: buzzer}.get))
+    monkeypatch.setattr("pulsegate.gateway.service.LinuxBoard", lambda _: board)
+
+    def alarms_on_air():
+        return [frame.reason for uplink in network.uplinks if (frame := decode_frame(uplink.payload)).alarm]
+
+    class Sensors(SimulatedSource):
+        def __iter__(self):
+            yield from super().__iter__()
+            wait_until(lambda: alarms_on_air() and True in buzzer_levels)
+            signal.raise_signal(signal.SIGTERM)
+
+    with EmulatedRak3172(network) as modem:
+        (config := tmp_path / "gateway.toml").write_text(
+            'device = "bed-1"\nstate_dir = "state"\n[sensors.ecg]\ntype = "ad8232"\n'
+            '[indicator]\nbuzzer_pin = 6\n[lora]\nradio = "rak3172"\nregion = "EU868"\n'
+            f'port = "{modem.port}"\ndev_eui = "{DEV_EUI}"\nkey_file = "{write_key(tmp_path)}"'
+        )
+        patient = PatientSubject(VirtualPatient("asystole"))
+        run_service(config, lambda sensors, _: Sensors(sensors, patient, speed=math.inf, seconds=30))
+    assert alarms_on_air()[0] == "asystole" and buzzer_levels[-1] is False
 
 
 def test_the_daemon_imports_no_heavy_library(tmp_path, config):
