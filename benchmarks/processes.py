@@ -1,9 +1,11 @@
 """What a process costs, as Linux counts it."""
 
 import os
+import re
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +13,7 @@ from typing import NamedTuple
 PULSEGATE = (sys.executable, "-m", "pulsegate.gateway.cli")
 CONDITIONS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 """One thread, and modules that are compiled once, as in an install."""
+_MAPPING = re.compile(r"(?ms)^\w+-\w+ \S+ \S+ \S+ (\d+).*?^Rss: +(\d+).*?^Anonymous: +(\d+)")
 
 
 class Cost(NamedTuple):
@@ -39,6 +42,18 @@ def children(pid: int) -> list[int]:
 def cpu_s(pid: int) -> float:
     """Of all its threads, to the nanosecond."""
     return time.clock_gettime(~pid << 3 | 2)  # The id that clock_getcpuclockid(3) gives.
+
+
+def pss_alone_mib(pids: Sequence[int]) -> float:
+    """Their PSS if no other program shared their libraries. A file counts once, where it is largest."""
+    anonymous_kib, largest_kib = 0, Counter[str]()
+    for pid in pids:
+        files_kib = Counter[str]()
+        for inode, resident, anonymous in _MAPPING.findall(Path(f"/proc/{pid}/smaps").read_text()):
+            anonymous_kib += int(anonymous)
+            files_kib[inode] += int(resident) - int(anonymous)
+        largest_kib |= files_kib
+    return (anonymous_kib + largest_kib.total()) / 1024
 
 
 def memory_mib(pid: int, field: str) -> float:

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.processes import CONDITIONS, PULSEGATE, memory_mib, run
+from benchmarks.processes import CONDITIONS, PULSEGATE, memory_mib, pss_alone_mib, run
 
 RECORDS = ("100", "200", "213", "221")
 """Normal rhythm, bigeminy, a fast rate with ectopy, and AF."""
@@ -38,8 +38,10 @@ def _report_starts() -> None:
     cpu_s, wall_s, _ = map(statistics.median, zip(*helps, strict=True))
     print(f"--help: {wall_s:.2f} s ({cpu_s:.2f} CPU s)")
     imports = [_peer_import() for _ in range(STARTS)]
-    wall_s, pss_mib, rss_mib = map(statistics.median, zip(*imports, strict=True))
-    print(f"import neurokit2: {wall_s:.2f} s, {pss_mib:.0f} MiB PSS, {rss_mib:.0f} MiB RSS", flush=True)
+    wall_s, pss_mib, alone_mib = map(statistics.median, zip(*imports, strict=True))
+    print(
+        f"import neurokit2: {wall_s:.2f} s, {pss_mib:.0f} MiB PSS, {alone_mib:.0f} MiB if alone", flush=True
+    )
 
 
 def _peer_import() -> tuple[float, float, float]:
@@ -48,7 +50,7 @@ def _peer_import() -> tuple[float, float, float]:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         if not (process.stdout and process.stdout.readline()):
             raise SystemExit("Install neurokit2 first")
-        figures = time.monotonic() - began_s, memory_mib(process.pid, "Pss"), memory_mib(process.pid, "Rss")
+        figures = time.monotonic() - began_s, memory_mib(process.pid, "Pss"), pss_alone_mib([process.pid])
         process.communicate(b"\n")
     return figures
 
@@ -60,7 +62,7 @@ def _report_daemon(folder: Path, seconds: float) -> None:
     print(
         f"Daemon: {found.daemon_share + found.sampler_share:.2%} of a core ({found.daemon_share:.2%}, and "
         f"the sampler {found.sampler_share:.2%}); emulated chips took another {found.emulator_share:.2%}\n"
-        f"Daemon's memory: {found.pss_mib:.0f} MiB PSS, {found.rss_mib:.0f} MiB RSS\n"
+        f"Daemon's memory: {found.pss_mib:.0f} MiB PSS, {found.pss_alone_mib:.0f} MiB if alone\n"
         f"Start to first sample in the Monitor: {found.start_s:.2f} s ({found.start_cpu_s:.2f} CPU s)",
         flush=True,
     )

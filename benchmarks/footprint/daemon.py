@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.footprint.metered_board import TAPE_HZ, mapped_floats
-from benchmarks.processes import children, cpu_s, memory_mib
+from benchmarks.processes import children, cpu_s, memory_mib, pss_alone_mib
+from pulsegate.gateway.protocol.signing import create_signing_key, public_key_text
 from pulsegate.simulators.patient import VirtualPatient
 from pulsegate.simulators.subjects import PatientSubject
 from tests.support.mosquitto import Mosquitto, Subscriber
@@ -25,6 +26,11 @@ device = "bench"
 state_dir = "state"
 [mqtt]
 url = "{url}"
+[control]
+hub_key = "{hub_key}"
+[profile]
+age_years = 61
+sex = "male"
 [sensors.ecg]
 type = "ad8232"
 [sensors.pulse]
@@ -43,7 +49,7 @@ class Footprint(NamedTuple):
     """Without the emulated chips."""
     emulator_share: float
     pss_mib: float
-    rss_mib: float
+    pss_alone_mib: float
     start_s: float
     start_cpu_s: float
 
@@ -59,7 +65,8 @@ def measure(folder: Path, seconds: float, starts: int) -> Footprint:
     (folder / "meter").write_bytes(bytes(8))
     meter_s = mapped_floats(folder / "meter")
     with Mosquitto(folder) as broker, Subscriber(broker.config) as heard:
-        (folder / "gateway.toml").write_text(CONFIG.format(url=broker.url))
+        hub_key = public_key_text(create_signing_key(folder / "hub.pem"))
+        (folder / "gateway.toml").write_text(CONFIG.format(url=broker.url, hub_key=hub_key))
         timings = []
         for _ in range(starts):
             with _running(folder) as started:
@@ -69,7 +76,8 @@ def measure(folder: Path, seconds: float, starts: int) -> Footprint:
             before_s = [*map(cpu_s, started.pids), meter_s[0]]
             time.sleep(seconds)
             after_s = [*map(cpu_s, started.pids), meter_s[0]]
-            pss_mib, rss_mib = (sum(memory_mib(pid, kind) for pid in started.pids) for kind in ("Pss", "Rss"))
+            pss_mib = sum(memory_mib(pid, "Pss") for pid in started.pids)
+            alone_mib = pss_alone_mib(started.pids)
             vitals = heard.on("vitals")[-1]
     for field in ("heart_rate_bpm", "pulse_rate_bpm", "systolic_mmhg", "present"):
         if vitals[field] is None:
@@ -80,7 +88,7 @@ def measure(folder: Path, seconds: float, starts: int) -> Footprint:
         sampler - emulators,
         emulators,
         pss_mib,
-        rss_mib,
+        alone_mib,
         statistics.median(each.wall_s for each in timings),
         statistics.median(each.cpu_s for each in timings),
     )

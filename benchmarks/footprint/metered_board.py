@@ -4,6 +4,8 @@ The patient is played from a tape, because the virtual one would bring numpy int
 """
 
 import mmap
+import os
+import runpy
 import sys
 import time
 from functools import partial
@@ -74,12 +76,24 @@ def open_board(folder: Path, config: SensorsConfig, clock: Clock) -> Board:
     return Metered(EmulatedBoard(config, clock, Tape(folder / "tape")), mapped_floats(folder / "meter"))
 
 
-if __name__ == "__main__":
-    from benchmarks.footprint import metered_board  # The sampler could not unpickle from __main__.
+def run_command(folder: Path) -> None:
+    """The real command line, up to where it turns into the daemon."""
     from pulsegate.gateway import cli
+
+    again = [sys.executable, "-m", __spec__.name, str(folder), "daemon"]
+    sys.argv[1:] = ["run", "--config", str(folder / "gateway.toml")]
+    os.execv = lambda *_: os.execve(sys.executable, again, os.environ)
+    cli.main()
+
+
+def run_daemon(folder: Path) -> None:
+    from benchmarks.footprint import metered_board  # The sampler could not unpickle from __main__.
     from pulsegate.sensors import sampler
 
-    given = Path(sys.argv[1])
-    sampler.open_source = partial(sampler.open_source, open_board=partial(metered_board.open_board, given))
-    sys.argv[1:] = ["run", "--config", str(given / "gateway.toml")]
-    cli.main()
+    sampler.open_source = partial(sampler.open_source, open_board=partial(metered_board.open_board, folder))
+    sys.argv[1:] = [str(folder / "gateway.toml")]
+    runpy.run_module("pulsegate.gateway", run_name="__main__")
+
+
+if __name__ == "__main__":
+    (run_daemon if sys.argv[2:] else run_command)(Path(sys.argv[1]))

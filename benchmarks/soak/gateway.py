@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from pulsegate.common.program import as_program
 from pulsegate.gateway.config import Config
 from pulsegate.gateway.journal import Journal, JournalConfig
 from pulsegate.gateway.mqtt.config import MqttConfig
@@ -48,4 +49,5 @@ def main(state_dir: Path, url: str, start: datetime) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], datetime.fromtimestamp(float(sys.argv[3]), UTC))
+    with as_program():
+        main(Path(sys.argv[1]), sys.argv[2], datetime.fromtimestamp(float(sys.argv[3]), UTC))

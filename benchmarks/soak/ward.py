@@ -1,5 +1,6 @@
 """The three processes of the soak, what can go wrong with them, and what they use."""
 
+import os
 import pickle
 import signal
 import subprocess
@@ -9,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.processes import PULSEGATE, memory_mib
+from benchmarks.processes import CONDITIONS, PULSEGATE, memory_mib
 from benchmarks.soak.story import BLOCK_S
 from pulsegate.sensors.chunks import Chunk
 from tests.support.mosquitto import Mosquitto, free_port
@@ -94,7 +95,12 @@ class Ward:
     def _start(self, *command: object) -> subprocess.Popen[bytes]:
         with (self._folder / "log").open("ab") as log:
             return subprocess.Popen(
-                list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, cwd=ROOT
+                list(map(str, command)),
+                env=os.environ | CONDITIONS,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=ROOT,
             )
 
 

@@ -1,15 +1,12 @@
 """The `pulsegate` command."""
 
-import atexit
-import gc
 import importlib
 import pkgutil
-import sys
 from typing import Annotated
 
 import typer
 
-from pulsegate.common.errors import InputError
+from pulsegate.common.program import as_program
 from pulsegate.gateway.cli import commands
 
 
@@ -43,11 +40,5 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    # Most objects come from imports and live to the end. Searching them for garbage is a tenth of a start.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
-    try:
+    with as_program():
         build_app()(prog_name="pulsegate")
-    except InputError as error:
-        print(f"pulsegate: {error}", file=sys.stderr)
-        sys.exit(2)

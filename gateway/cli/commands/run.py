@@ -1,3 +1,5 @@
+import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +11,5 @@ commands = typer.Typer()
 @commands.command()
 def run(config: Annotated[Path, typer.Option(metavar="FILE", help="The gateway's TOML file.")]) -> None:
     """Monitor the sensors, and publish what they show."""
-    from pulsegate.common.logs import set_up_logging
-    from pulsegate.gateway.service import run_service
-
-    set_up_logging()
-    run_service(config)
+    # The same process, in a fresh interpreter: the command line's libraries would hold 10 MiB for good.
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "pulsegate.gateway", str(config)])
