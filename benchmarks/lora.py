@@ -15,6 +15,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from benchmarks.processes import memory_mib
 from pulsegate.gateway.lora.budget import Budget, packets_per_window
 from pulsegate.gateway.lora.config import LoraConfig
 from pulsegate.gateway.lora.link import LoraLink
@@ -103,8 +104,7 @@ def measure_path(folder: Path, stack: ExitStack) -> None:
     time.sleep(IDLE_S)
     for name, task in tasks.items():
         print(f"idle {name}: {100 * (cpu_s(task) - before_s[name]) / IDLE_S:.2f}% of a core")
-    status = Path(f"/proc/{bridge.pid}/status").read_text()
-    print(f"bridge: {int(status.split('VmRSS:')[1].split()[0]) / 1024:.0f} MiB resident")
+    print(f"bridge: {memory_mib(bridge.pid, 'Rss'):.0f} MiB resident")
 
 
 def main() -> None:

@@ -14,10 +14,10 @@ import numpy as np
 import wfdb
 from scipy import signal
 
+from benchmarks.accuracy.harness import match
 from pulsegate.common.arrays import Floats
 from pulsegate.models.signal.pulse import GOOD_QUALITY, PulseDetector, Pulses
 
-TOLERANCE_S = 0.15
 REPEATS = 5
 Detector = Callable[[Floats, float], Floats]
 
@@ -37,12 +37,6 @@ def neurokit(samples: Floats, rate_hz: float) -> Floats:
     peer = importlib.import_module("neurokit2")
     peaks = peer.ppg_findpeaks(peer.ppg_clean(samples, sampling_rate=rate_hz), sampling_rate=rate_hz)
     return np.asarray(peaks["PPG_Peaks"] / rate_hz)
-
-
-def count_pairs(truth_s: Floats, found_s: Floats) -> int:
-    """How many labels have a detection of their own within the tolerance."""
-    first = np.searchsorted(found_s, truth_s - TOLERANCE_S)
-    return len(np.unique(first[first < np.searchsorted(found_s, truth_s + TOLERANCE_S, "right")]))
 
 
 def report_noise(rate_hz: int = 100) -> None:
@@ -85,7 +79,7 @@ def main(data_dir: Path) -> None:
             found = [detector(record.p_signal[:, 0], record.fs) for record, _ in records]
             times_s.append(time.process_time() - started_s)
         pairs = sum(
-            count_pairs(truth / record.fs, time_s)
+            len(match(truth / record.fs, time_s)[0])
             for time_s, (record, truth) in zip(found, records, strict=True)
         )
         missed, false = pulses - pairs, sum(map(len, found)) - pairs

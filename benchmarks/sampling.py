@@ -1,4 +1,4 @@
-"""How many samples the sampler process misses while every core is busy, and what it costs.
+"""How many samples the sampler process misses while every core is busy.
 
 Two samplers run at once, with and without real-time priority, each on an emulated board with four
 sensors. Beside them runs the loop that most tutorials use: read, then sleep for one period. Bare real-time
@@ -18,7 +18,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from benchmarks.processes import cpu_s, memory_mib
 from pulsegate.sensors.chunks import SensorHealth, Tick, Waveform
 from pulsegate.sensors.clock import MonotonicClock
 from pulsegate.sensors.priority import ask_for_realtime
@@ -52,7 +51,7 @@ def slots_missed_by_bare_loop(core: int, clock: MonotonicClock, seconds: float) 
 
 def measure_sampler(realtime: bool, seconds: float) -> str:
     """Counts the ECG's slots from its first sample, without trusting the sampler's own count."""
-    started_s, first_block_s, priority = time.monotonic(), 0.0, ""
+    priority = ""
     taken: set[int] = set()
     cores = os.sched_getaffinity(0) if realtime else set()
     with (
@@ -60,24 +59,17 @@ def measure_sampler(realtime: bool, seconds: float) -> str:
         ProcessPoolExecutor(len(cores) or 1, mp_context=get_context("spawn")) as pool,
     ):
         bare_loops = [pool.submit(slots_missed_by_bare_loop, core, source.clock, seconds) for core in cores]
-        start_cpu_s = cpu_s(source.pid)
         for chunk in source:
             if isinstance(chunk, Waveform) and chunk.kind == "ecg":
-                first_block_s = first_block_s or time.monotonic() - started_s
                 taken.update(range(round(chunk.start_s * RATE_HZ), round(chunk.end_s * RATE_HZ)))
             elif isinstance(chunk, SensorHealth) and chunk.sensor == "sampler":
                 priority = chunk.detail
             elif isinstance(chunk, Tick) and chunk.time_s >= seconds:
-                cpu_share = (cpu_s(source.pid) - start_cpu_s) / seconds
-                pss_mib = memory_mib(source.pid, "Pss")
                 break
         stalls = [loop.result() for loop in bare_loops]
     slots = range(min(taken), round(seconds * RATE_HZ))
     missed = set(slots) - taken
-    report = (
-        f"{priority}: missed {len(missed)} of {len(slots)} ({len(missed) / len(slots):.4%}), "
-        f"{cpu_share:.2%} of a core, {pss_mib:.1f} MiB PSS, first samples after {first_block_s:.2f} s"
-    )
+    report = f"{priority}: missed {len(missed)} of {len(slots)} ({len(missed) / len(slots):.4%})"
     if stalls:
         report += (
             f"\n  bare loops, one a core, missed {[len(stall) for stall in stalls]}, "

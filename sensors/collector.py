@@ -42,7 +42,7 @@ class Collector:
 
     def has_reached(self, time_s: float) -> bool:
         """Whether every signal that has begun is there up to this time."""
-        return all(slot + 1e-6 >= time_s * rate_hz for slot, rate_hz in self._next.values())
+        return all(slot + 0.01 >= time_s * rate_hz for slot, rate_hz in self._next.values())
 
     def _skip_to(self, kind: SignalKind, slot: int, rate_hz: int) -> int:
         due, _ = self._next.get(kind, (max(slot, math.ceil(self._ticked_s * rate_hz)), rate_hz))
