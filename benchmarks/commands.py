@@ -4,17 +4,20 @@ python -m benchmarks.commands [WORD]    # Only the rows whose title holds WORD. 
 """
 
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from benchmarks.processes import PULSEGATE, run
 from benchmarks.recordings import write_stored
-from tests.support.mosquitto import Mosquitto
+from pulsegate.sensors.typed_pressure import daemon_is_running
+from tests.support.mosquitto import Mosquitto, wait_until
 
+EMULATED_GATEWAY = Path(__file__).parents[1] / "tests/support/emulated_gateway.py"
 SECONDS = (30, 3600, 36_000)
 FILES = (2, 30, 300)
 DEMO_SECONDS = (5, 60, 600)
@@ -56,8 +59,13 @@ def rows(broker_url: str) -> Iterator[tuple[str, tuple[int, ...]]]:
     yield f"replay N.edf --device bed-N --speed max --state replay-N --broker {broker_url}", SECONDS
     yield "demo --seconds N --speed max --no-browser", DEMO_SECONDS
     yield "train N.csv --model eho-rbm --target outcome --out bundle-N --jobs 1", ROWS
-    yield "init", (0,)
-    yield "federate keys keys north south", (0,)
+    for line in (
+        f"init other.toml --broker {broker_url}",
+        "pressure 120/80 --config gateway.toml",
+        "exercise show --config gateway.toml",
+        "federate keys keys north south",
+    ):
+        yield line, (0,)
     for words in (
         "init",
         "enrol new --out new-N",
@@ -72,8 +80,25 @@ def rows(broker_url: str) -> Iterator[tuple[str, tuple[int, ...]]]:
         yield f"hub {words} --state hub-N", DEVICES
 
 
+@contextmanager
+def running_daemon(broker_url: str) -> Iterator[None]:
+    config = f'device = "bed"\nstate_dir = "state"\n[mqtt]\nurl = "{broker_url}"\n[sensors.ultrasonic]\n'
+    Path("gateway.toml").write_text(config)
+    with subprocess.Popen([sys.executable, EMULATED_GATEWAY, "gateway.toml"]) as daemon:
+        try:
+            wait_until(lambda: daemon_is_running(Path("state")))
+            yield
+        finally:
+            daemon.terminate()
+
+
 def main(word: str = "") -> None:
-    with tempfile.TemporaryDirectory() as name, chdir(name), Mosquitto(Path(name)) as broker:
+    with (
+        tempfile.TemporaryDirectory() as name,
+        chdir(name),
+        Mosquitto(Path(name)) as broker,
+        running_daemon(broker.url),
+    ):
         with ProcessPoolExecutor(1) as pool:
             pool.submit(write_inputs).result()
         for line, sizes in rows(broker.url):
