@@ -14,7 +14,7 @@ MISSING_WORDS = (
 NO_NUMBER_WORDS = MISSING_WORDS | {"none", "unknown", "missing", "inf", "-inf", "infinity", "-infinity"}
 """The added words may be real answers in a column of categories."""
 
-_PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_PLAIN = re.compile(r"[+-]?(\d+(?:[.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 _WITH_UNIT = re.compile(r"([+-]?[\d.,]*\d) ?((?:[^\W\d]|[%°$£€¥])[^\s\d]*[23]?)")
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}([, '\u2019]\d{3})+(\.\d*)?"),

@@ -13,7 +13,7 @@ OTHER_METRICS = ("precision", "recall", "specificity", "f1", "mcc")
 
 
 def to_markdown(measurements: Sequence[Measurement]) -> str:
-    claiming = [m for m in measurements if len(m.experiment.claims) > 1]
+    claiming = [m for m in measurements if len(m.experiment.claims) > 1] or measurements
     models = dict.fromkeys(m.experiment.model for m in measurements)
     sections = [
         "## Accuracy % and AUC",
