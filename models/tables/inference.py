@@ -10,7 +10,14 @@ import pandas as pd
 
 from pulsegate.common.errors import InputError
 from pulsegate.models.tables.cells import category_key, name_key, parse_number, split_unit
-from pulsegate.models.tables.layouts import KAGGLE_HEART, POSSIBLE_BY_NAME, UCI_HEART, has_heart_columns
+from pulsegate.models.tables.layouts import (
+    CHOLESTEROL_MG_DL,
+    CHOLESTEROL_MMOL_L,
+    KAGGLE_HEART,
+    POSSIBLE_BY_NAME,
+    UCI_HEART,
+    has_heart_columns,
+)
 from pulsegate.models.tables.reading import column_values
 from pulsegate.models.tables.schema import Column
 
@@ -26,6 +33,10 @@ def heart_columns(table: pd.DataFrame) -> dict[str, Column]:
         return {}
     for layout in UCI_HEART, KAGGLE_HEART:
         columns = {names[c.name]: msgspec.structs.replace(c, name=names[c.name]) for c in layout}
+        if (
+            chol := infer_column(names["chol"], table[names["chol"]])
+        ) and chol.possible == CHOLESTEROL_MMOL_L:
+            columns[chol.name] = chol
         # Files that number `thal` otherwise, or have been scaled, are read like any other table.
         with suppress(InputError):
             values = {name: column_values(column, table[name]) for name, column in columns.items()}
@@ -79,6 +90,8 @@ def _counts_rows(name: str, cells: pd.Series, distinct: int) -> bool:
 
 def _measurement(name: str, numbers: np.ndarray) -> Column:
     limits = POSSIBLE_BY_NAME.get(name_key(name))
+    if limits == CHOLESTEROL_MG_DL and len(numbers) and np.median(numbers) < limits[0]:
+        limits = CHOLESTEROL_MMOL_L
     # The name alone is not enough: the column may hold codes, z-scores or another unit.
     if limits and len(numbers) > MOST_CODES and max(2, limits[0]) <= np.median(numbers) <= limits[1]:
         return Column(name, possible=limits)

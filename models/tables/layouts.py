@@ -12,12 +12,13 @@ def _coded(name: str, *codes: int, lowest: int = 0) -> Column:
     return Column(name, tuple(map(str, codes)), coded=True, possible=(lowest, LARGEST))
 
 
+CHOLESTEROL_MG_DL, CHOLESTEROL_MMOL_L = (30.0, 2000.0), (0.5, 30.0)
 UCI_HEART = (
     Column("age", possible=(1, 125)),
     Column("sex", flag=True, possible=(0, 1)),
     _coded("cp", 1, 2, 3, 4),
     Column("trestbps", possible=(50, 300)),
-    Column("chol", possible=(1, 2000)),
+    Column("chol", possible=CHOLESTEROL_MG_DL),
     Column("fbs", flag=True, possible=(0, 1)),
     _coded("restecg", 0, 1, 2),
     Column("thalach", possible=(20, 300)),
@@ -42,7 +43,8 @@ _POSSIBLE = {
     "trestbps restingbp aphi sysbp sbp systolic systolicbp restingbloodpressure": (50.0, 300.0),
     "aplo diabp dbp diastolic diastolicbp": (20.0, 200.0),
     "bloodpressure bp thalach thalch maxhr maxheartrate heartrate hr pulse": (20.0, 300.0),
-    "chol totchol cholesterol glucose bmi insulin skinthickness height weight": (0.1, LARGEST),
+    "chol totchol cholesterol": CHOLESTEROL_MG_DL,
+    "glucose bmi insulin skinthickness height weight": (0.1, LARGEST),
 }
 POSSIBLE_BY_NAME = {name: limits for names, limits in _POSSIBLE.items() for name in names.split()}
 

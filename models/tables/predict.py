@@ -57,12 +57,16 @@ class Predictor:
         self.missing_cells += dict(zip(self._scorer.columns, missing.sum(axis=0).tolist(), strict=True))
 
         scores = self._scorer.score_values(values)
+        is_blank = missing.all(axis=1)  # The training mean alone would often read as healthy.
+        scores[is_blank] = np.nan
         identifiers = [name for name in table.columns if names_an_identifier(name) and name not in spellings]
         results = {
             f"input {name}" if name_key(name) == "row" else name: table[name].astype("string")
             for name in identifiers
         }
-        results["prediction"] = pd.Categorical.from_codes(scores.argmax(axis=1), labels)
+        results["prediction"] = pd.Categorical.from_codes(
+            np.where(is_blank, -1, scores.argmax(axis=1)), labels
+        )
         results |= {f"p_{label}": column for label, column in zip(labels, scores.T, strict=True)}
         return pd.DataFrame(results | {"missing_inputs": missing.sum(axis=1)}, table.index)
 

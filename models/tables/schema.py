@@ -87,8 +87,3 @@ class Schema(msgspec.Struct, frozen=True):
     def row_values(self, row: Mapping[str, object]) -> Floats:
         cells = [None if name is None else row[name] for name in self.find(list(row))]
         return np.array([column.value(cell) for column, cell in zip(self.columns, cells, strict=True)], float)
-
-    def encode_row(self, row: Mapping[str, object]) -> Floats:
-        """One row's features. Names that the schema lacks are ignored."""
-        features: Floats = self.expand(self.row_values(row)[None])[0]
-        return features

@@ -11,21 +11,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pulsegate.common.errors import InputError, needs_extra
+from pulsegate.common.errors import InputError, needs_extra, writing_to
+from pulsegate.common.spreadsheet import defused
 
 DECIMALS = 5
 MOST_PADDED_BYTES = 20_000_000
-_FORMULA = re.compile(r"(?!-?\d+(\.\d+)?\Z)[=+@\t\r-]")
 _NEEDS_CARE = re.compile(r'[,;"\r\n=+@\t-]')
 
 
 Writer = Callable[[Iterable[pd.DataFrame], BinaryIO], None]
-
-
-def write_file(batches: Iterable[pd.DataFrame], path: Path, *, as_json: bool = False) -> None:
-    write = writer_for(path, as_json=as_json)
-    with whole_file(path) as file:
-        write(batches, file)
 
 
 def writer_for(path: Path | None, *, as_json: bool = False) -> Writer:
@@ -44,12 +38,11 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
     is_device = path.exists() and not path.is_file()
     partial = path if is_device else path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as file:
-            yield file
-        if not is_device:
-            partial.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
+        with writing_to(path):
+            with partial.open("wb") as file:
+                yield file
+            if not is_device:
+                partial.replace(path)
     finally:
         if not is_device and partial.exists():
             partial.unlink()
@@ -92,10 +85,12 @@ def _lines(batch: pd.DataFrame) -> bytes:
         if name in texts:
             block = _padded(texts[name])
         elif column.dtype == "category":
-            block = _padded([_as_text(label).encode() for label in column.cat.categories])[column.cat.codes]
+            labels = [_as_text(label).encode() for label in column.cat.categories]
+            block = _padded([*labels, b""])[column.cat.codes]  # An empty cell has the code -1.
         elif column.dtype.kind == "f":
-            digits = _digits(np.rint(column.to_numpy() * 10**DECIMALS), fewest=DECIMALS + 1)
+            digits = _digits(np.rint(column.to_numpy(na_value=0) * 10**DECIMALS), fewest=DECIMALS + 1)
             block = np.insert(digits, 1, ord("."), axis=1)
+            block[column.isna().to_numpy()] = 0
         else:
             block = _digits(column.to_numpy(), fewest=1)
         blocks += [block, np.full((len(batch), 1), ord(","), np.uint8)]
@@ -123,6 +118,5 @@ def _digits(whole_numbers: NDArray[Any], fewest: int) -> NDArray[np.uint8]:
 
 
 def _as_text(cell: str) -> str:
-    """Quoted where needed, and with an apostrophe in front where a spreadsheet would run it as a formula."""
-    cell = f"'{cell}" if _FORMULA.match(cell) else cell
+    cell = defused(cell)
     return '"' + cell.replace('"', '""') + '"' if re.search(r'[,;"\t\r\n]', cell) else cell

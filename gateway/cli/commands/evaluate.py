@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pulsegate.common.errors import InputError, needs_extra
+from pulsegate.common.errors import InputError, needs_extra, writing_to
 from pulsegate.gateway.cli import lab_options as options
 
 commands = typer.Typer()
@@ -74,10 +74,8 @@ def evaluate(
         from pulsegate.models.lab.evaluation.report import render_report
 
         page = render_report(result, " + ".join(table.name for table in tables), notes)
-        try:
+        with writing_to(report):
             report.write_text(page, encoding="utf-8", errors="replace")
-        except OSError as error:
-            raise InputError(f"cannot write {report}: {error.strerror}") from error
         print(f"Wrote {report}", file=sys.stderr)
 
 

@@ -39,6 +39,33 @@ def scorer(folder):
     return TableScorer(load_bundle(folder))
 
 
+def write_file(batches, path):
+    with writing.whole_file(path) as file:
+        writing.writer_for(path)(batches, file)
+
+
+READERS = {".csv": pd.read_csv, ".parquet": pd.read_parquet, ".jsonl": lambda p: pd.read_json(p, lines=True)}
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_a_row_without_any_input_gets_no_prediction(scorer, tmp_path, suffix):
+    pd.concat([TABLE[:1].assign(id="a"), pd.DataFrame({"id": ["b"]})]).to_csv(
+        tmp_path / "in.csv", index=False
+    )
+    write_file(Predictor(scorer).score_file(tmp_path / "in.csv"), out := tmp_path / f"out{suffix}")
+    results = READERS[suffix](out)[["prediction", "p_healthy", "p_ill"]]
+    assert results.isna().to_numpy().tolist() == [[False] * 3, [True] * 3]
+
+
+@pytest.mark.parametrize("with_uci_columns", [True, False])
+@pytest.mark.parametrize(("per_mg_dl", "stray"), [(1, 6.2), (1 / 38.67, 240)])
+def test_a_cholesterol_in_the_other_unit_is_missing(with_uci_columns, per_mg_dl, stray):
+    others = {column.name: (column.categories or [60])[0] for column in UCI_HEART} if with_uci_columns else {}
+    table = pd.DataFrame(others | {"chol": np.linspace(150.5, 350, 40) * per_mg_dl, "target": [0, 1] * 20})
+    chol = next(column for column in from_frame(table).schema.columns if column.name == "chol")
+    assert np.isnan(chol.value(stray)) and chol.value(200 * per_mg_dl) == 200 * per_mg_dl
+
+
 def test_one_row_scores_like_the_estimator_and_names_what_it_lacked(scorer, model):
     score = scorer.score_row(
         {"Pressure": 170, "smoker": True, "pain": " Sharp", "age": None, "colour": "red"}
@@ -48,17 +75,12 @@ def test_one_row_scores_like_the_estimator_and_names_what_it_lacked(scorer, mode
     assert (score.label, score.missing) == ("ill", ("age", "shoe"))
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet"])
+@pytest.mark.parametrize("suffix", READERS)
 def test_a_file_scores_like_the_estimator_however_it_is_cut(scorer, model, tmp_path, monkeypatch, suffix):
     monkeypatch.setattr(reading, "BATCH_CELLS", 50)
     TABLE.iloc[:, ::-1].to_csv(tmp_path / "in.csv", index=False, sep=";", decimal=",")
-    writing.write_file(Predictor(scorer).score_file(tmp_path / "in.csv"), out := tmp_path / f"out{suffix}")
-    readers = {
-        ".csv": pd.read_csv,
-        ".parquet": pd.read_parquet,
-        ".jsonl": lambda p: pd.read_json(p, lines=True),
-    }
-    results = readers[suffix](out)
+    write_file(Predictor(scorer).score_file(tmp_path / "in.csv"), out := tmp_path / f"out{suffix}")
+    results = READERS[suffix](out)
     assert list(results.row) == list(range(1, 161))
     assert (
         np.abs(results[["p_healthy", "p_ill"]].to_numpy() - model.predict_proba(DATASET.features)).max()
@@ -87,7 +109,7 @@ def test_a_bad_row_leaves_the_earlier_output_as_it_was(scorer, tmp_path, monkeyp
     (tmp_path / "in.csv").write_text(TABLE.to_csv(index=False) + "50,high,40,no,dull,ill")
     (tmp_path / "out.csv").write_text("earlier")
     with pytest.raises(InputError, match=r"in\.csv: in data row 161, pressure is 'high'"):
-        writing.write_file(Predictor(scorer).score_file(tmp_path / "in.csv"), tmp_path / "out.csv")
+        write_file(Predictor(scorer).score_file(tmp_path / "in.csv"), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
 
 
