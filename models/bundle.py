@@ -96,7 +96,7 @@ def _load_graph(folder: Path, name: str, sha256: str) -> Graph:
     if hashlib.sha256(onnx_bytes).hexdigest() != sha256:
         raise ValueError(f"{name}.onnx does not match its checksum")
     graph = Graph(onnx_bytes)
-    with np.load(folder / f"{name}.reference.npz") as reference:
+    with (folder / f"{name}.reference.npz").open("rb") as file, np.load(file) as reference:
         outputs = graph({key: reference[key] for key in graph.input_names})
         for key, output in outputs.items():
             same_shape = output.shape == reference[key].shape
