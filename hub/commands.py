@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, bindparam, exists, false, or_, select
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, false, func, or_, select
 
 from pulsegate.common.errors import InputError
 from pulsegate.gateway.protocol.commands import (
@@ -52,10 +52,16 @@ def acknowledge(database: Database, alarm_id: int, note: str, actor: str, *, ear
         chosen = or_(alarms.c.id == alarm_id, is_earlier_unacknowledged(alarm_id) if earlier else false())
         seen = {"acknowledged_s": database.clock(), "acknowledged_by": actor, "note": note, "page_at_s": None}
         for alarm in connection.execute(alarms.update().where(chosen).values(seen).returning(alarms)).all():
-            if alarm.origin == "mqtt" and alarm.cleared_s is None and not _lacks_key(connection, person):
-                _queue(database, connection, [person], Acknowledge(alarm.key), f"alarm {alarm.id}")
+            pass_on_acknowledgement(connection, alarm, database.clock())
             audit(database, connection, actor, "acknowledge", person, f"alarm {alarm.id}")
         count_up(connection, {ALARM_REVISION: 1})
+
+
+def pass_on_acknowledgement(connection: Connection, alarm: AnyRow, now_s: float) -> None:
+    """Tell the device, if this row of `alarms` is acknowledged and the device still holds it."""
+    is_held = alarm.origin == "mqtt" and alarm.cleared_s is None
+    if is_held and alarm.acknowledged_by and not _lacks_key(connection, alarm.device_id):
+        _queue(connection, [alarm.device_id], Acknowledge(alarm.key), f"alarm {alarm.id}", now_s)
 
 
 def change_settings(
@@ -80,7 +86,7 @@ def change_settings(
             command = msgspec.convert({"revision": revision, **sections}, ChangeSettings)
         except msgspec.ValidationError as error:
             raise InputError(f"these settings cannot be sent: {error}") from error
-        _queue(database, connection, [person], command, SETTINGS)
+        _queue(connection, [person.id], command, SETTINGS, database.clock())
         keys = ", ".join(key for changed in changes.values() for key in changed)
         audit(database, connection, actor, "change settings", person, keys)
 
@@ -91,14 +97,17 @@ def roll_out(
     """Queue a model for these devices, or for all that take commands. Returns how many that is."""
     with database.write() as connection:
         if names is None:
-            people = list(connection.execute(select(devices).where(~devices.c.revoked, ~_LACKS_KEY)))
+            will_return = devices.c.online.is_(True) | (func.coalesce(devices.c.source, "live") == "live")
+            people = list(
+                connection.execute(select(devices).where(~devices.c.revoked, ~_LACKS_KEY, will_return))
+            )
         else:
             people = [_commandable(connection, name) for name in dict.fromkeys(names)]
         if not people:
             raise InputError(
                 "no device takes commands from this hub. Enrol one with: pulsegate hub enrol NAME"
             )
-        _queue(database, connection, people, command, f"model {command.name}")
+        _queue(connection, [each.id for each in people], command, f"model {command.name}", database.clock())
         only = people[0] if len(people) == 1 else None
         audit(database, connection, actor, "roll out", only, f"{_summary(command)}; devices: {len(people)}")
     return len(people)
@@ -157,15 +166,15 @@ def _is_settings_of(device_id: int) -> ColumnElement[bool]:
     return (commands.c.device_id == device_id) & (commands.c.subject == SETTINGS)
 
 
-def _lacks_key(connection: Connection, person: AnyRow) -> bool:
-    return connection.scalar(select(devices.c.id).where(devices.c.id == person.id, _LACKS_KEY)) is not None
+def _lacks_key(connection: Connection, device_id: int) -> bool:
+    return connection.scalar(select(devices.c.id).where(devices.c.id == device_id, _LACKS_KEY)) is not None
 
 
 def _commandable(connection: Connection, name: str) -> AnyRow:
     person = find_person(connection, name)
     if person.revoked:
         raise InputError(f"{name} is revoked. Enrol it again first")
-    if _lacks_key(connection, person):
+    if _lacks_key(connection, person.id):
         raise InputError(
             f"{name} takes no signed commands: its config has no [control] hub_key. "
             f"Give it the config from: pulsegate hub enrol {name}"
@@ -210,7 +219,7 @@ def _summary(command: Command) -> str:
 
 
 def _queue(
-    database: Database, connection: Connection, people: Sequence[AnyRow], command: Command, subject: str
+    connection: Connection, device_ids: Sequence[int], command: Command, subject: str, now_s: float
 ) -> None:
     outdated = (commands.c.subject == subject) & or_(*(commands.c.outcome == each for each in UNANSWERED))
     replace = (
@@ -218,16 +227,16 @@ def _queue(
         .where(outdated, commands.c.device_id == bindparam("whose"))
         .values(outcome="replaced")
     )
-    connection.execute(replace, [{"whose": person.id} for person in people])
+    connection.execute(replace, [{"whose": id} for id in device_ids])
     body = command_bodies.insert().values(payload=msgspec.json.encode(command)).returning(command_bodies.c.id)
     row = {
         "subject": subject,
         "summary": _summary(command),
         "body_id": connection.scalar(body),
         "revision": command.revision if isinstance(command, ChangeSettings) else None,
-        "created_s": database.clock(),
+        "created_s": now_s,
         "outcome": "waiting",
     }
     connection.execute(
-        commands.insert(), [row | {"device_id": each.id, "key": uuid.uuid4().hex} for each in people]
+        commands.insert(), [row | {"device_id": id, "key": uuid.uuid4().hex} for id in device_ids]
     )

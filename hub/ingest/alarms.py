@@ -6,6 +6,7 @@ from sqlalchemy import Connection, func, or_, select
 
 from pulsegate.gateway.protocol.lora_frame import LoraReport
 from pulsegate.gateway.protocol.messages import Alarm
+from pulsegate.hub.commands import pass_on_acknowledgement
 from pulsegate.hub.ingest.present import Stamp
 from pulsegate.hub.store.schema import alarms
 
@@ -43,7 +44,10 @@ def record_alarm(connection: Connection, device_id: int, stamp: Stamp, alarm: Al
     if known is None:
         _insert(connection, device_id, stamp.source, now_s, values)
     elif values:
-        connection.execute(alarms.update().where(alarms.c.id == known.id).values(values))
+        change = alarms.update().where(alarms.c.id == known.id).values(values)
+        changed = connection.execute(change.returning(alarms)).one()
+        if known.origin != "mqtt":  # Only now does the hub know the device's id for it.
+            pass_on_acknowledgement(connection, changed, now_s)
 
 
 def record_lora_alarm(

@@ -4,7 +4,7 @@ import pytest
 
 from pulsegate.common.errors import InputError
 from pulsegate.gateway.protocol.commands import CommandResult, ControlStatus
-from pulsegate.hub.commands import change_settings, reset_model, roll_out
+from pulsegate.hub.commands import acknowledge, change_settings, reset_model, roll_out
 from pulsegate.hub.duties.outbox import MAX_SENDS, send_commands
 from pulsegate.hub.store import schema
 
@@ -65,8 +65,19 @@ def test_a_refused_value_is_not_carried_into_the_next_change(site):
     assert sent(site)[0]["body"]["limits"] == {}
 
 
+def test_an_acknowledgement_of_a_lora_alarm_reaches_the_device_when_mqtt_returns(site):
+    device = site.speaker()
+    journalled = device.alarm()
+    site.hear(device.lora(2, reason="vt_vf", alarm=True))
+    acknowledge(site.database, 1, "", "carer")
+    site.now_s += 3600
+    site.hear(status(device, "one"), journalled)
+    assert [order["body"] for order in sent(site)] == [{"command": "acknowledge", "alarm_id": "a1"}]
+
+
 def test_what_cannot_work_is_refused_at_once(site):
     site.hear(status(site.speaker(), "one"), status(site.speaker("keyless"), None))
+    site.hear(site.speaker("ended", source="replay").status("offline"))
     with pytest.raises(InputError, match="Did you mean heart_rate_high_bpm"):
         set_limits(site, heart_rate_high=130)
     with pytest.raises(InputError, match="plain number"):
