@@ -15,14 +15,18 @@ def read_state(path: Path, kind: type[T]) -> T:
 
 
 def write_state(path: Path, value: msgspec.Struct) -> None:
+    replace_file(path, msgspec.json.encode(value))
+
+
+def replace_file(path: Path, content: bytes, mode: int = 0o600) -> None:
     draft = path.with_suffix(".draft")
-    write_synced(draft, msgspec.json.encode(value))
+    write_synced(draft, content, mode)
     draft.replace(path)
     sync_folder(path.parent)
 
 
-def write_synced(path: Path, content: bytes) -> None:
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+def write_synced(path: Path, content: bytes, mode: int = 0o600) -> None:
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())

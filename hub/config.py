@@ -1,6 +1,5 @@
 """The hub's config file. Every key may be left out."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -95,7 +94,3 @@ def load_config(path: Path | None, broker: str | None, listen: str | None, datab
         )
     except ValueError as error:
         raise InputError(str(error)) from error
-
-
-def default_state_dir() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "pulsegate-hub"

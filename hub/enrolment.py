@@ -6,9 +6,10 @@ from pathlib import Path
 from sqlalchemy import Connection, delete, select
 
 from pulsegate.common.errors import InputError
+from pulsegate.common.state_file import replace_file
 from pulsegate.gateway.protocol.broker import BrokerUrlError, parse_url
 from pulsegate.gateway.protocol.topics import check_device_id
-from pulsegate.hub.home import BRIDGE_PREFIX, Home, new_password, replace_file
+from pulsegate.hub.home import BRIDGE_PREFIX, Home, new_password
 from pulsegate.hub.ingest.lorawan import normal_eui
 from pulsegate.hub.store import removal
 from pulsegate.hub.store.people import NotFoundError, add_people, audit, digest, find_person
@@ -117,7 +118,7 @@ def _write_folder(out: Path, files: dict[str, str]) -> None:
         if any(out.iterdir()):
             raise InputError(f"{out} is not empty. Name a new folder with --out")
         for name, text in files.items():
-            replace_file(out / name, text)
+            replace_file(out / name, text.encode())
     except OSError as error:
         raise InputError(
             f"cannot write to {out}: {error.strerror}. Name another folder with --out"

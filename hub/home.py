@@ -12,6 +12,7 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from pulsegate.common.errors import InputError
+from pulsegate.common.state_file import replace_file
 from pulsegate.gateway.protocol import topics
 from pulsegate.gateway.protocol.broker import BrokerConfig
 from pulsegate.gateway.protocol.messages import BODY_BY_TOPIC
@@ -46,7 +47,7 @@ class Home:
             (folder / "broker").mkdir(exist_ok=True)
             self.key = load_signing_key(key_file) if key_file.exists() else create_signing_key(key_file)
             if not self._password_file.exists():
-                replace_file(self._password_file, new_password())
+                replace_file(self._password_file, new_password().encode())
             hub_password = self._password_file.read_text().strip()
         except OSError as error:
             raise InputError(f"cannot use the state folder {folder}: {error.strerror}") from error
@@ -83,7 +84,7 @@ class Home:
         for name, text in files.items():
             path = self.folder / "broker" / name
             if not path.exists() or path.read_text() != text:
-                replace_file(path, text, 0o640)
+                replace_file(path, text.encode(), 0o640)
 
     def __enter__(self) -> Self:
         return self
@@ -100,16 +101,6 @@ def hash_broker_password(password: str, salt: bytes) -> str:
     """As `mosquitto_passwd` writes it."""
     key = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, PBKDF2_ROUNDS)
     return f"$7${PBKDF2_ROUNDS}${base64.b64encode(salt).decode()}${base64.b64encode(key).decode()}"
-
-
-def replace_file(path: Path, text: str, mode: int = 0o600) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    draft = path.with_name(f".{path.name}.draft")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 def _open_database(folder: Path, url: str | None, clock: Clock) -> Database:

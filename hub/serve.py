@@ -1,11 +1,11 @@
 """The hub and its ingest workers as services: signals, logs and systemd."""
 
 import os
-import signal
 import threading
 import time
 
 from pulsegate.common.logs import set_up_logging
+from pulsegate.common.signals import STOP_SIGNALS, handling
 from pulsegate.common.systemd import Notifier
 from pulsegate.hub.accounts import list_accounts
 from pulsegate.hub.home import Home
@@ -35,9 +35,7 @@ def serve_worker(home: Home) -> None:
 
 def _run_until_stopped(worker: Worker) -> None:
     notifier, stop, told = Notifier(), threading.Event(), None
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    with worker:
+    with handling(STOP_SIGNALS, stop.set), worker:
         notifier.ready()
         while not stop.is_set():
             if worker.is_turning:

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from sqlalchemy import select, tuple_
 
+from pulsegate.common.spreadsheet import defused
 from pulsegate.gateway.protocol.messages import Vitals
 from pulsegate.hub.store.database import Database
 from pulsegate.hub.store.payloads import unpack
@@ -80,9 +81,7 @@ def _csv_text(rows: Iterable[list[Any]]) -> str:
 def _cell(value: object) -> object:
     if isinstance(value, list):
         value = " ".join(value)
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"  # Or a spreadsheet would run it as a formula.
-    return value
+    return defused(value) if isinstance(value, str) else value
 
 
 def _read_alarms(selection: Selection) -> Iterator[Record]:

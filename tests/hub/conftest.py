@@ -8,7 +8,7 @@ from pulsegate.hub.config import HubConfig
 from pulsegate.hub.home import Home
 from pulsegate.hub.service import Hub
 from tests.support.hub import Site
-from tests.support.mosquitto import Mosquitto, wait_until
+from tests.support.mosquitto import wait_until
 from tests.support.postgres import Postgres
 
 
@@ -27,12 +27,6 @@ def database_url(request):
 def site(tmp_path, database_url):
     with Site(tmp_path / "state", HubConfig(database=database_url)) as opened:
         yield opened
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as running:
-        yield running
 
 
 @pytest.fixture

@@ -36,12 +36,13 @@ def _open(context: typer.Context) -> "Home":
     """An option counts whether it stands before the subcommand or after it."""
     with needs_extra("hub"):
         from pulsegate.hub.home import Home
-    from pulsegate.hub.config import default_state_dir, load_config
+    from pulsegate.common.state_dir import default_state_dir
+    from pulsegate.hub.config import load_config
 
     given = context.parent.params if context.parent else {}
     given = given | {key: value for key, value in context.params.items() if value is not None}
     config_file = given.get("config") or os.environ.get("PULSEGATE_HUB_CONFIG")
-    folder = given.get("state") or os.environ.get("STATE_DIRECTORY") or default_state_dir()
+    folder = given.get("state") or default_state_dir("pulsegate-hub")
     config = load_config(
         Path(config_file) if config_file else None, *map(given.get, ("broker", "listen", "database"))
     )
