@@ -9,49 +9,9 @@ from pulsegate.common.errors import InputError
 from pulsegate.sensors.recordings import open_recording
 from pulsegate.sensors.recordings.annotations import Annotations
 from pulsegate.sensors.recordings.export import export
+from tests.support.fuzz import capped, damaged
 from tests.support.raw_recording import write_raw
 from tests.support.saved_forms import FORMS, ecg_counts
-
-INSERTS = [
-    *(
-        b"",
-        b"\0",
-        b"\xff\xfe",
-        b"\n",
-        b"\r",
-        b'"',
-        b",",
-        b";",
-        b"\t",
-        b" ",
-        b":",
-        b"-",
-        b".",
-        b"!",
-        b"#",
-        b"[",
-        b"]",
-    ),
-    *(b"{", b"0", b"nan", b"inf", b"1e999", b"1e-320", b"9" * 400, b"-1", b"25:61:61", b"True", "٣".encode()),
-    *(b"[" * 3000, b"," * 3000, b" " * 3000, b"9999-12-31 00:00:00"),
-]
-
-
-def damaged(data, rng, reach):
-    data = bytearray(data)
-    for _ in range(rng.choice([1, 1, 3, 30])):
-        at = rng.randrange(min(len(data), rng.choice(reach)) + 1)
-        insert = rng.choice(INSERTS)
-        match rng.randrange(8):
-            case 0:
-                del data[at:]
-            case 1 if len(data) < 50_000:
-                data = data.replace(data[at : at + rng.choice([1, 2])] or b"\n", insert[:20])
-            case 2 | 3 | 4:
-                data[at : at + len(insert)] = insert
-            case _:
-                data[at : at + rng.choice([0, 1, 9])] = insert
-    return bytes(data)
 
 
 def is_read(path, rng):
@@ -59,7 +19,7 @@ def is_read(path, rng):
         [{}, {"rate_hz": 250, "kind": "ecg"}, {"rate_hz": 250}, {"channel": 1}, {"channel": 2}]
     )
     try:
-        with open_recording(path, **options) as recording:
+        with capped(), open_recording(path, **options) as recording:
             for track in recording.tracks:
                 for start_s in (0, max(track.end_s - 30, 0)):
                     assert len(track.between(start_s, start_s + 60).samples)
