@@ -121,7 +121,8 @@ def _report_classes(pairs: list[tuple[Reference, Analysis]]) -> None:
     for kind in (BeatClass.V, BeatClass.S):
         counts = {}
         for reference, analysis in pairs:
-            claimed = np.array(analysis.beats.label) == kind.name
+            in_flutter = within(np.array(analysis.beats.time_s), reference.spans("(VFL"))
+            claimed = (np.array(analysis.beats.label) == kind.name) & ~in_flutter
             true_rows, found_rows = match(reference.times_s, np.array(analysis.beats.time_s))
             true = reference.classes[true_rows]
             # EC57 counts a V label on a fusion or unclassifiable beat as neither right nor wrong.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pulsegate.gateway.monitor.events import Episode
 
-UNSEEN_LIMIT_S = 10.0
+UNSEEN_LIMIT_S = 12.0
 """An episode ends when the signal has shown nothing either way for this long."""
 
 
@@ -20,7 +20,7 @@ TIMINGS = {
     "vt_vf": Timing(0, 2),
     "bradycardia": Timing(0, 3),
     "tachycardia": Timing(0, 3),
-    "af": Timing(28, 5),
+    "af": Timing(26, 5),
     "frequent_ectopy": Timing(0, 20),
     "irregular_pulse": Timing(0, 15),
     "pause": Timing(0, 0),

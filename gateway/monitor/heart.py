@@ -47,7 +47,7 @@ class Heart:
             unusable = "warming_up" if unusable and not self._readable_s else unusable
         if unusable == "warming_up" and now_s > LONGEST_WARM_UP_S:
             unusable = "noise" if self._ecg else "no_pulse"
-        self.unknown = self._judge.fault or ("warming_up" if now_s < WARM_UP_S else unusable)
+        self.unknown = self._judge.fault or ("warming_up" if min(now_s, end_s) < WARM_UP_S else unusable)
         if self._pulse and (unusable or not self._ecg):
             present |= self._pulse.present
         if not unusable and not self._judge.problem:

@@ -14,13 +14,15 @@ from pulsegate.models.ecg.frames import BeatClass
 
 ASYSTOLE_S, PAUSE_S = 4.0, 3.0
 VT_BEATS, VT_BPM = 5, 100
-VT_EACH, VT_MEAN = 0.15, 0.7
+VT_EACH, VT_MEAN = 0.25, 0.8
 """In a run, each beat must be at least so likely ventricular, and all together so likely on average."""
 SLOW_BEATS, FAST_BEATS = 5, 17
-VF_STEPS, VF_ON, VF_OFF = 5, 0.7, 0.3
-"""The network's VT and VF score must average `VF_ON` over this many steps, and ends under `VF_OFF`."""
+VF_STEPS, VF_STEPS_WITH_BEATS, VF_ON, VF_OFF = 5, 9, 0.6, 0.2
+"""The network's VT and VF score must average `VF_ON` over so many steps, and ends under `VF_OFF`.
+Where it finds clear beats too it must last longer, or a run of three or four would do."""
 ECTOPY_SPAN_S, MIN_ECTOPIC_BEATS = 60.0, 6
-AF_LAG_S = 2.0
+AF_LAG_S = 4.0
+"""The network needs about this long to notice that AF has begun or ended."""
 RATE_SPAN_S = 5.0
 RECENT_BEATS = 64
 
@@ -62,7 +64,7 @@ class RhythmRules:
         self._by_beats: dict[str, Span] = {}
         self._classed: deque[tuple[float, bool]] = deque()
         self._ectopic = self._ventricular_run = 0
-        self._vf_scores = deque([0.0] * VF_STEPS, maxlen=VF_STEPS)
+        self._vf_scores = deque([0.0] * VF_STEPS_WITH_BEATS, maxlen=VF_STEPS_WITH_BEATS)
         self._vf_start_s: float | None = None
 
     def step(self, time_s: float, beats: list[EcgBeat], judge: SignalJudge, vt_vf: float) -> dict[str, Span]:
@@ -103,7 +105,7 @@ class RhythmRules:
         if present and self._pulses:
             present = {kind: span for kind, span in present.items() if not self._pulse_denies(kind, span)}
         if beat.af_probability > 0.5 and (beat.trusted or "af" in self._by_beats):
-            present["af"] = (beat.time_s - AF_LAG_S, beat.time_s)
+            present["af"] = (beat.time_s - AF_LAG_S, beat.time_s - AF_LAG_S)
         if beat.trusted:
             self._count_ectopy(beat)
         is_frequent = self._ectopic >= max(
@@ -135,7 +137,11 @@ class RhythmRules:
 
     def _fibrillation(self, time_s: float) -> Span | None:
         scores = self._vf_scores
-        if self._vf_start_s is None and fmean(scores) >= VF_ON:
+        recent = [
+            beat for beat in islice(reversed(self.beats), 8) if beat.time_s > time_s - VF_STEPS * STEP_S
+        ]
+        steps = VF_STEPS_WITH_BEATS if sum(beat.trusted for beat in recent) >= 3 else VF_STEPS
+        if self._vf_start_s is None and fmean(islice(reversed(scores), steps)) >= VF_ON:
             span = (time_s - STEP_S * sum(score > 0.5 for score in scores), time_s)
             if not (self._pulses and self._pulse_denies("vt_vf", span)):
                 self._vf_start_s = span[0]

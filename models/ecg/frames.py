@@ -76,6 +76,12 @@ class FrameScanner:
         scores = sigmoid(frames[:, 0].astype(np.float64))
         rows = np.flatnonzero(scores[PEAK_REACH:-PEAK_REACH] > self._threshold)
         rows = rows[sliding(scores, 2 * PEAK_REACH + 1)[rows].argmax(axis=1) == PEAK_REACH]
+        # Where samples are missing, the network only carries the rhythm on.
+        age_s = (len(scores) - PEAK_REACH - rows - 0.5) * FRAME_S + FRAME_DELAY_S - conditioning.DELAY_S
+        at = len(recent) - (
+            np.add.outer(age_s, (FRAME_S, -FRAME_S)) * self._samples_per_block / BLOCK_S
+        ).astype(int)
+        rows = rows[~recent[at.clip(0), 2].all(axis=1)]
         # The frames around a peak each say how far away the beat is, which times it finer than a frame.
         steps = np.arange(-1, 2)
         around = rows[:, None] + PEAK_REACH + steps

@@ -200,7 +200,7 @@ def labels_of(graph: str, windows: Windows) -> np.ndarray:
 
 def window_estimator(graph: str, seed: int) -> EHORBM:
     return EHORBM(
-        (24,), keep=28 if graph == "level" else None, l2=2.0, gradient_iterations=300, random_state=seed
+        (24,), keep=36 if graph == "level" else None, l2=40.0, gradient_iterations=300, random_state=seed
     )
 
 
