@@ -15,14 +15,20 @@ lint: types
 	$(BIN)/ruff format --check .
 	cd .typing && ../$(BIN)/lint-imports ../pyproject.toml
 
-types: .venv/test-installed .typing
-	cd .typing && ../$(BIN)/mypy --config-file ../pyproject.toml $(PACKAGES:%=-p pulsegate.%) -p benchmarks
+types: .venv/test-installed .venv/mypy .typing
+	cd .typing && ../.venv/mypy/bin/mypy --python-executable ../$(BIN)/python --config-file ../pyproject.toml \
+	    $(PACKAGES:%=-p pulsegate.%) -p benchmarks
 
 # mypy and editors cannot follow setuptools' package-dir, so they get links under the installed names.
 .typing:
 	mkdir -p .typing/pulsegate
 	ln -s ../benchmarks .typing/benchmarks
 	for package in $(PACKAGES); do ln -s ../../$$package .typing/pulsegate/$$package; done
+
+# In an environment of its own: Flower's pins would hold it at a release that misreads SQLAlchemy's types.
+.venv/mypy: | $(BIN)/pip
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet 'mypy>=2'
 
 $(BIN)/pip:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pulsegate needs Python 3.11 or newer")'
