@@ -28,6 +28,7 @@ from pulsegate.hub.views.alarms import is_earlier_unacknowledged
 
 Section = Literal["limits", "profile"]
 Value = bool | int | float | str | None
+Changes = Mapping[Section, Mapping[str, Value]]
 Outcome = Literal["waiting", "working", "done", "refused", "replaced"]
 UNANSWERED = ("waiting", "working")
 SETTINGS = "settings"
@@ -64,29 +65,23 @@ def pass_on_acknowledgement(connection: Connection, alarm: AnyRow, now_s: float)
         _queue(connection, [alarm.device_id], Acknowledge(alarm.key), f"alarm {alarm.id}", now_s)
 
 
-def change_settings(
-    database: Database, name: str, changes: Mapping[Section, Mapping[str, Value]], actor: str
-) -> None:
+def change_settings(database: Database, name: str, changes: Changes, actor: str) -> None:
     """Add to what the hub has already set. None takes the hub's value away, so the config file's holds."""
     with database.write() as connection:
         connection.execute(select(devices.c.id).where(devices.c.name == name).with_for_update(key_share=True))
         person = _commandable(connection, name)
         status = read_status(connection, person.id)
         control = status.control if status else None
-        earlier = read_overrides(connection, person.id)
-        sections = {}
-        for section in ("limits", "profile"):
-            changed = {key: _typed(key, value) for key, value in changes.get(section, {}).items()}
+        changes = {
+            section: {key: _typed(key, value) for key, value in changed.items()}
+            for section, changed in changes.items()
+        }
+        for section, changed in changes.items():
             _check_keys(section, changed, getattr(control, section, {}))
-            merged = getattr(earlier, section, {}) | changed
-            sections[section] = {key: value for key, value in merged.items() if value is not None}
         used = connection.scalars(select(commands.c.revision).where(_is_settings_of(person.id)))
         revision = max([control.settings_revision if control else 0, *used]) + 1
-        try:
-            command = msgspec.convert({"revision": revision, **sections}, ChangeSettings)
-        except msgspec.ValidationError as error:
-            raise InputError(f"these settings cannot be sent: {error}") from error
-        _queue(connection, [person.id], command, SETTINGS, database.clock())
+        command = _with_changes(read_overrides(connection, person.id), changes, revision)
+        _queue(connection, [person.id], command, SETTINGS, database.clock(), changes)
         keys = ", ".join(key for changed in changes.values() for key in changed)
         audit(database, connection, actor, "change settings", person, keys)
 
@@ -131,7 +126,9 @@ def record_outcomes(connection: Connection, controls: Mapping[int, ControlStatus
             continue
         change = commands.update().where(commands.c.id == row.id)
         result = next((each for each in control.results if each.id == row.key), None)
-        if result and result.outcome != row.outcome:
+        if result and result.outcome == "refused":
+            record_refusal(connection, row, result.detail[:300])
+        elif result and result.outcome != row.outcome:
             connection.execute(change.values(outcome=result.outcome, detail=result.detail[:300]))
             if result.outcome == "done" and row.subject == SETTINGS:
                 older = (
@@ -145,21 +142,65 @@ def record_outcomes(connection: Connection, controls: Mapping[int, ControlStatus
             connection.execute(change.values(outcome="waiting", sent_challenge=None, sends=0))
 
 
+def record_refusal(connection: Connection, row: AnyRow, detail: str) -> None:
+    """End this row of `commands`. Settings that wait behind it go on without its values."""
+    connection.execute(
+        select(devices.c.id).where(devices.c.id == row.device_id).with_for_update(key_share=True)
+    )
+    connection.execute(
+        commands.update().where(commands.c.id == row.id).values(outcome="refused", detail=detail)
+    )
+    if row.subject != SETTINGS:
+        return
+    overrides = read_overrides(connection, row.device_id, commands.c.id < row.id)
+    behind = select(commands).where(
+        _is_settings_of(row.device_id), commands.c.id > row.id, commands.c.outcome.in_(UNANSWERED)
+    )
+    for later in connection.execute(behind.order_by(commands.c.id)).all():
+        overrides = _with_changes(overrides, msgspec.json.decode(later.changes), later.revision)
+        body = command_bodies.update().where(command_bodies.c.id == later.body_id)
+        connection.execute(body.values(payload=msgspec.json.encode(overrides)))
+
+
+def waits_its_turn() -> ColumnElement[bool]:
+    """Settings go one at a time, so that a refusal falls on the change that caused it."""
+    ahead = commands.alias("ahead")
+    return (commands.c.subject == SETTINGS) & exists().where(
+        ahead.c.device_id == commands.c.device_id,
+        ahead.c.subject == SETTINGS,
+        ahead.c.id < commands.c.id,
+        ahead.c.outcome.in_(UNANSWERED),
+    )
+
+
 def read_status(connection: Connection, device_id: int) -> Status | None:
     payload = connection.scalar(select(statuses.c.payload).where(statuses.c.device_id == device_id))
     return msgspec.json.decode(unpack(payload), type=Status) if payload else None
 
 
-def read_overrides(connection: Connection, device_id: int) -> ChangeSettings | None:
+def read_overrides(
+    connection: Connection, device_id: int, *among: ColumnElement[bool]
+) -> ChangeSettings | None:
     """The values that the hub has set or is setting."""
     payload = connection.scalar(
         select(command_bodies.c.payload)
         .join(commands)
-        .where(_is_settings_of(device_id), commands.c.outcome.in_((*UNANSWERED, "done")))
+        .where(_is_settings_of(device_id), commands.c.outcome.in_((*UNANSWERED, "done")), *among)
         .order_by(commands.c.id.desc())
         .limit(1)
     )
     return msgspec.json.decode(payload, type=ChangeSettings) if payload else None
+
+
+def _with_changes(earlier: ChangeSettings | None, changes: Changes, revision: int) -> ChangeSettings:
+    sections = {}
+    for section in get_args(Section):
+        merged = {**getattr(earlier, section, {}), **changes.get(section, {})}
+        sections[section] = {key: value for key, value in merged.items() if value is not None}
+    try:
+        return msgspec.convert({"revision": revision, **sections}, ChangeSettings)
+    except msgspec.ValidationError as error:
+        raise InputError(f"these settings cannot be sent: {error}") from error
 
 
 def _is_settings_of(device_id: int) -> ColumnElement[bool]:
@@ -219,7 +260,12 @@ def _summary(command: Command) -> str:
 
 
 def _queue(
-    connection: Connection, device_ids: Sequence[int], command: Command, subject: str, now_s: float
+    connection: Connection,
+    device_ids: Sequence[int],
+    command: Command,
+    subject: str,
+    now_s: float,
+    changes: Changes | None = None,
 ) -> None:
     outdated = (commands.c.subject == subject) & or_(*(commands.c.outcome == each for each in UNANSWERED))
     replace = (
@@ -227,13 +273,15 @@ def _queue(
         .where(outdated, commands.c.device_id == bindparam("whose"))
         .values(outcome="replaced")
     )
-    connection.execute(replace, [{"whose": id} for id in device_ids])
+    if subject != SETTINGS:
+        connection.execute(replace, [{"whose": id} for id in device_ids])
     body = command_bodies.insert().values(payload=msgspec.json.encode(command)).returning(command_bodies.c.id)
     row = {
         "subject": subject,
         "summary": _summary(command),
         "body_id": connection.scalar(body),
         "revision": command.revision if isinstance(command, ChangeSettings) else None,
+        "changes": None if changes is None else msgspec.json.encode(changes),
         "created_s": now_s,
         "outcome": "waiting",
     }

@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, select
 from pulsegate.gateway.protocol.commands import Command, Resend
 from pulsegate.gateway.protocol.signing import sign_command
 from pulsegate.gateway.protocol.topics import COMMAND, topic_for
-from pulsegate.hub.commands import UNANSWERED, decode_command
+from pulsegate.hub.commands import UNANSWERED, decode_command, record_refusal, waits_its_turn
 from pulsegate.hub.store.database import Database, count_up
 from pulsegate.hub.store.schema import command_bodies, commands, deleted_names, devices, statuses, streams
 
@@ -77,22 +77,21 @@ def send_commands(database: Database, key: Ed25519PrivateKey, publish: Publish) 
         select(commands, devices.c.name, statuses.c.challenge)
         .select_from(commands.join(devices).join(statuses))
         .where(commands.c.outcome.in_(UNANSWERED), ~devices.c.revoked, statuses.c.challenge.is_not(None))
-        .where(commands.c.sent_challenge.is_distinct_from(statuses.c.challenge))
+        .where(commands.c.sent_challenge.is_distinct_from(statuses.c.challenge), ~waits_its_turn())
         .order_by(commands.c.subject.startswith("model"), commands.c.id)  # A roll-out holds nothing else up.
     )
     with database.read() as connection:
         rows = connection.execute(due.limit(COMMANDS_PER_STEP)).all()
     allowance = COMMAND_BYTES_PER_STEP
     for row in rows:
-        values = {"sent_challenge": row.challenge, "sends": row.sends + 1}
         if row.sends >= MAX_SENDS:
-            values = {"outcome": "refused", "detail": "No answer. Is the device's hub_key that of this hub?"}
-        else:
-            payload = sign_command(
-                key, load(row.body_id), device=row.name, challenge=row.challenge, id=row.key
-            )
-            publish(topic_for(row.name, COMMAND), payload, False)
-            allowance -= len(payload)
+            with database.write() as connection:
+                record_refusal(connection, row, "No answer. Is the device's hub_key that of this hub?")
+            continue
+        payload = sign_command(key, load(row.body_id), device=row.name, challenge=row.challenge, id=row.key)
+        publish(topic_for(row.name, COMMAND), payload, False)
+        allowance -= len(payload)
+        values = {"sent_challenge": row.challenge, "sends": row.sends + 1}
         with database.write() as connection:
             connection.execute(commands.update().where(commands.c.id == row.id).values(values))
         if allowance <= 0:

@@ -229,10 +229,11 @@ commands = Table(
     _id(),
     _device_id(),
     _required("key", Text, unique=True),
-    _required("subject", Text),  # A newer command on the same subject replaces one that still waits.
+    _required("subject", Text),  # A newer command on it replaces one that still waits, but settings queue.
     _required("summary", Text),
     Column("body_id", BigInteger, ForeignKey("command_bodies.id"), nullable=False, index=True),
     Column("revision", BigInteger),
+    Column("changes", LargeBinary),  # Of settings: what this command adds to those before it.
     _required("created_s", Double),
     _required("outcome", Text),
     _required("detail", Text, default=""),

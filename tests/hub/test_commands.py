@@ -3,8 +3,10 @@ import json
 import pytest
 
 from pulsegate.common.errors import InputError
+from pulsegate.gateway.control.settings import SettingsKeeper
+from pulsegate.gateway.monitor import MonitorSettings
 from pulsegate.gateway.protocol.commands import CommandResult, ControlStatus
-from pulsegate.hub.commands import acknowledge, change_settings, reset_model, roll_out
+from pulsegate.hub.commands import acknowledge, change_settings, decode_command, reset_model, roll_out
 from pulsegate.hub.duties.outbox import MAX_SENDS, send_commands
 from pulsegate.hub.store import schema
 
@@ -39,6 +41,8 @@ def test_settings_wait_for_the_device_add_up_and_return_after_a_new_card(site):
     assert sent(site) == []
 
     site.hear(status(device, "two", revision=4))
+    (first,) = sent(site)
+    site.hear(status(device, "two", revision=5, **{first["id"]: "done"}))
     (order,) = sent(site)
     assert order["body"] == {
         "command": "settings",
@@ -60,9 +64,33 @@ def test_a_refused_value_is_not_carried_into_the_next_change(site):
     set_limits(site, heart_rate_high_bpm=999)
     site.hear(status(device, "one", **{sent(site)[0]["id"]: "refused"}))
     set_limits(site, ectopy_percent=5)
-    assert sent(site)[0]["body"]["limits"] == {"ectopy_percent": 5}
+    (order,) = sent(site)
+    assert order["body"]["limits"] == {"ectopy_percent": 5}
+    site.hear(status(device, "one", revision=2, **{order["id"]: "done"}))
     set_limits(site, ectopy_percent="")
     assert sent(site)[0]["body"]["limits"] == {}
+
+
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("is_first_sent", [False, True])
+def test_a_refused_change_takes_no_other_down(site, tmp_path, place, is_first_sent):
+    device, keeper = site.speaker(), SettingsKeeper(tmp_path, MonitorSettings)
+    site.hear(status(device, "one"))
+    changes = [{"ectopy_percent": 5}, {"heart_rate_high_bpm": 110}]
+    changes.insert(place, {"heart_rate_high_bpm": 999, "ectopy_percent": 5})
+    orders = []
+    for change in changes:
+        set_limits(site, **change)
+        orders += sent(site) if is_first_sent else []
+    while orders := orders + sent(site):
+        order, outcome = orders.pop(0), "done"
+        try:
+            keeper.change(decode_command(json.dumps(order["body"])))
+        except InputError:
+            outcome = "refused"
+        site.hear(status(device, "one", keeper.revision, **{order["id"]: outcome}))
+    assert (keeper.in_force.limits.ectopy_percent, keeper.in_force.limits.heart_rate_high_bpm) == (5, 110)
+    assert [row.revision for row in site.rows(schema.commands) if row.outcome == "refused"] == [place + 1]
 
 
 def test_an_acknowledgement_of_a_lora_alarm_reaches_the_device_when_mqtt_returns(site):

@@ -176,6 +176,7 @@ def upgrade() -> None:
         Column("summary", Text(), nullable=False),
         Column("body_id", BigInteger(), nullable=False),
         Column("revision", BigInteger()),
+        Column("changes", LargeBinary()),
         Column("created_s", Double(), nullable=False),
         Column("outcome", Text(), nullable=False),
         Column("detail", Text(), nullable=False),
