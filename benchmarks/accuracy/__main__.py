@@ -25,10 +25,16 @@ def main(
             data, corpus.STRIP_VALIDATION_DIGITS if validation else corpus.STRIP_TEST_DIGITS, models
         )
         rhythms.report_delays(models, Path(scratch))
-        if fold_models:
-            folds = (0,) if validation else tuple(range(corpus.FOLDS))
-            rhythms.report_malignant(data, fold_models, folds)
-            rhythms.report_intensive_care(data, fold_models, folds)
+    if fold_models:
+        # Thresholds were chosen on fold 0, so fold 1 is also shown alone.
+        malignant: rhythms.Results = []
+        alarms: rhythms.Results = []
+        for fold, title in ((0, "Fold 0"),) if validation else ((1, "Fold 1"), (0, "Both folds")):
+            malignant += rhythms.cross_validated(data / "vfdb", fold_models, fold)
+            alarms += rhythms.cross_validated(data / "cinc2015", fold_models, fold)
+            print(f"{title}:")
+            rhythms.report_malignant(malignant)
+            rhythms.report_intensive_care(data, alarms)
 
 
 typer.run(main)

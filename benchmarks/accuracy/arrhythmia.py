@@ -148,6 +148,7 @@ def _print_counts(name: str, counts: dict[str, tuple[int, int, int]]) -> None:
 
 def _report_alarms(name: str, pairs: list[tuple[Reference, Analysis]]) -> None:
     unsupported, delays_s = [], []
+    missed: Counter[str] = Counter()
     for reference, analysis in pairs:
         met_s = conditions_met_s(reference.times_s, reference.classes)
         met_s["vt_vf"] = np.sort(
@@ -165,6 +166,15 @@ def _report_alarms(name: str, pairs: list[tuple[Reference, Analysis]]) -> None:
                 )
             else:
                 unsupported.append(f"{reference.path.stem} {episode.kind} at {episode.start_s:.0f} s")
+        alarmed = [
+            (start_s - SUPPORT_REACH_S, end_s + SUPPORT_REACH_S)
+            for start_s, end_s in spans_of(analysis, *HIGH_KINDS)
+        ]
+        for kind, times_s in met_s.items():
+            quiet_s = times_s[~within(times_s, alarmed)]
+            missed[f"{reference.path.stem} {kind}"] += int(
+                (np.diff(quiet_s, prepend=-99) > SUPPORT_REACH_S).sum()
+            )
         by_model = [
             change for change in analysis.risk if change.level == 2 and change.reasons[0] not in HIGH_KINDS
         ]
@@ -172,6 +182,10 @@ def _report_alarms(name: str, pairs: list[tuple[Reference, Analysis]]) -> None:
             f"{reference.path.stem} {change.reasons[0]} at {change.time_s:.0f} s" for change in by_model
         ]
     print(f"  high alarms without support, {name}: {len(unsupported)} {unsupported[:8]}")
-    print(f"  with support: {len(delays_s)}, longest delays {sorted(delays_s)[-5:]} s")
+    late = sum(delay_s > 3 for delay_s in delays_s)
+    print(
+        f"  with support: {len(delays_s)}, of which {late} over 3 s late; longest {sorted(delays_s)[-5:]} s"
+    )
+    print(f"  annotated conditions without an alarm: {dict(+missed)}")
     unknown_s = sum(analysis.seconds_by_level()[None] for _, analysis in pairs)
     print("  unknown:", percent(unknown_s, sum(analysis.duration_s for _, analysis in pairs)))

@@ -1,7 +1,6 @@
 """Strips, malignant rhythms, intensive-care alarms, and the delay of alarms on virtual patients."""
 
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +24,7 @@ ANSWERS = {
     "Ventricular_Flutter_Fib": ("vt_vf",),
 }
 LAST_S = 16
+Results = list[tuple[Path, Analysis]]
 
 
 def report_strips(data: Path, last_digits: str, models: Path | None) -> None:
@@ -42,17 +42,14 @@ def report_strips(data: Path, last_digits: str, models: Path | None) -> None:
     print(f"  strips with a high level: {dict(high)}")
 
 
-def cross_validated(
-    folder: Path, fold_models: Path, folds: tuple[int, ...]
-) -> Iterator[tuple[Path, Analysis]]:
-    for fold in folds:
-        records = [record for record in corpus.headers(folder) if corpus.fold_of(record.stem) == fold]
-        yield from zip(records, analyze(records, fold_models / f"without-fold-{fold}"), strict=True)
+def cross_validated(folder: Path, fold_models: Path, fold: int) -> Results:
+    records = [record for record in corpus.headers(folder) if corpus.fold_of(record.stem) == fold]
+    return list(zip(records, analyze(records, fold_models / f"without-fold-{fold}"), strict=True))
 
 
-def report_malignant(data: Path, fold_models: Path, folds: tuple[int, ...]) -> None:
+def report_malignant(results: Results) -> None:
     counts = {}
-    for record, analysis in cross_validated(data / "vfdb", fold_models, folds):
+    for record, analysis in results:
         seconds, rhythms = (
             np.arange(0.5, analysis.duration_s),
             list(corpus.rhythm_spans(record, analysis.duration_s)),
@@ -67,10 +64,10 @@ def report_malignant(data: Path, fold_models: Path, folds: tuple[int, ...]) -> N
     print(f"  most seconds missed and false in {worst}")
 
 
-def report_intensive_care(data: Path, fold_models: Path, folds: tuple[int, ...]) -> None:
+def report_intensive_care(data: Path, results: Results) -> None:
     alarms = corpus.table(data / "cinc2015" / "ALARMS.csv")
     right: dict[tuple[str, bool], list[bool]] = {}
-    for record, analysis in cross_validated(data / "cinc2015", fold_models, folds):
+    for record, analysis in results:
         kind, is_true = alarms[record.stem][0], alarms[record.stem][1] == "1"
         kept = any(end_s >= analysis.duration_s - LAST_S for _, end_s in spans_of(analysis, *ANSWERS[kind]))
         right.setdefault((kind, is_true), []).append(kept == is_true)

@@ -46,7 +46,7 @@ def extreme_rates(beats: Sequence[EcgBeat | Pulse], limits: Limits) -> dict[str,
     if len(beats) >= SLOW_BEATS and end_s - beats[-SLOW_BEATS].time_s > (SLOW_BEATS - 1) * slow_s:
         intervals_s = [beat.interval_s for beat in islice(reversed(beats), SLOW_BEATS - 1)]
         # One long pause among ordinary beats is a pause, and not a slow rate.
-        if not math.isnan(sum(intervals_s)) and sorted(intervals_s)[1] > 0.8 * slow_s:
+        if not math.isnan(sum(intervals_s)) and sorted(intervals_s)[-2] > 0.8 * slow_s:
             return {"bradycardia": (beats[-SLOW_BEATS].time_s, end_s)}
     is_fast = len(beats) >= FAST_BEATS and end_s - beats[-FAST_BEATS].time_s < (FAST_BEATS - 1) * fast_s
     if is_fast and sum(beat.trusted for beat in islice(reversed(beats), FAST_BEATS)) >= FAST_BEATS - 3:

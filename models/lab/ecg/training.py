@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from sklearn.metrics import balanced_accuracy_score, f1_score
+from sklearn.metrics import f1_score, recall_score
 
 from pulsegate.models.bundle import Graph, Manifest, load_bundle, save_bundle
 from pulsegate.models.ecg.analyzer import EcgModel
@@ -208,7 +208,7 @@ def window_score(graph: str, fitted: EHORBM, columns: list[str], windows: Window
     """Balanced accuracy of the level; mean F1 of normal, AF and other for the rhythm."""
     table, labels = windows.table(columns, labels_of(graph, windows))
     if graph == "level":
-        return float(balanced_accuracy_score(labels, fitted.predict(table)))
+        return float(recall_score(labels, fitted.predict(table), labels=np.unique(labels), average="macro"))
     return float(f1_score(labels, fitted.predict(table), labels=[0, 1, 2], average="macro"))
 
 
