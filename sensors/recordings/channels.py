@@ -133,16 +133,19 @@ def choose(
         return [choice for choice in seen if choice[0] == "ecg"][:1] + choices
     expected = request.kind or hint
     if agreeing := [choice for choice in seen if expected in (None, choice[0])]:
-        return [min(agreeing, key=lambda choice: choice[0] != "ecg")]
+        best = min(agreeing, key=lambda choice: choice[0] != "ecg")
+        # Shape alone never shows a pulse: slow VT looks the same, and as a pulse it would raise no alarm.
+        if expected or best[0] == "ecg":
+            return [best]
     if expected and len(unnamed) == 1 and not seen:
         return [(expected, unnamed[0])]
     flags = ["--channel NAME or NUMBER"] * (len(channels) > 1) + ["--kind ecg, ppg or cuff"] * (
         not request.kind
     )
-    raise InputError(
-        f"neither names nor content show which signal to read. Give {' and '.join(flags)}. "
-        f"Its signals: {listing(channels)}."
-    )
+    cause = "neither names nor content show which signal to read"
+    if agreeing:
+        cause, flags = "a smooth wave may be a pulse or a ventricular rhythm's ECG", ["--kind ppg or ecg"]
+    raise InputError(f"{cause}. Give {' and '.join(flags)}. Its signals: {listing(channels)}.")
 
 
 def _by_name(channels: Sequence[Channel], wanted: SignalKind | None) -> list[Choice]:

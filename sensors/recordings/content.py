@@ -11,7 +11,7 @@ _MOST_WINDOWS = 20
 
 
 def recognise(samples: Floats, rate_hz: float) -> SignalKind | None:
-    """None where the shape is not clear."""
+    """None where the shape is not clear. A slow ventricular rhythm may come out as "ppg"."""
     size = min(round(_WINDOW_S * rate_hz), len(samples))
     if rate_hz < MIN_RATE_HZ["ppg"] or size < 3 * rate_hz:
         return None

@@ -131,9 +131,27 @@ def test_lines_of_text_and_cut_numbers_leave_no_spike(read_text):
 )
 def test_pulse_sketches(read_text, row):
     text = "\n".join(row.format(x=x, r=x // 2) for x in pulse_counts())
-    recording = read_text("Initializing...\n" + text, rate_hz=RATE_HZ)
+    kind = None if "ir" in row.lower() else "ppg"
+    recording = read_text("Initializing...\n" + text, rate_hz=RATE_HZ, kind=kind)
     assert recording.kind == "ppg"
     np.testing.assert_array_equal(recording.whole.samples, pulse_counts())
+
+
+SLOW_VT = np.round(512 + 200 * np.sin(2 * np.pi * 125 / 60 * np.arange(20 * RATE_HZ) / RATE_HZ)).astype(int)
+
+
+@pytest.mark.parametrize("row", ["{x}", "71,845,{x}"])
+@pytest.mark.parametrize(("kind", "counts"), [("ecg", SLOW_VT), ("ppg", pulse_counts())])
+def test_an_unnamed_smooth_wave_needs_its_kind(read_text, row, kind, counts):
+    text = "\n".join(row.format(x=x) for x in counts)
+    with pytest.raises(InputError, match=r"ventricular.*Give --kind"):
+        read_text(text, rate_hz=RATE_HZ)
+    assert read_text(text, rate_hz=RATE_HZ, kind=kind).kind == kind
+
+
+def test_a_file_s_name_can_confirm_a_pulse(read_text):
+    text = "\n".join(map(str, pulse_counts()))
+    assert read_text(text, name="max30102.log", rate_hz=RATE_HZ).kind == "ppg"
 
 
 @pytest.mark.parametrize("as_json", [True, False])
