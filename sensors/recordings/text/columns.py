@@ -13,7 +13,7 @@ from pulsegate.sensors.recordings.limits import MAX_RATE_HZ
 from pulsegate.sensors.recordings.text.header import SECONDS_PER_UNIT
 from pulsegate.sensors.recordings.text.layout import CellType
 from pulsegate.sensors.recordings.text.table import Rows
-from pulsegate.sensors.recordings.text.timing import tick
+from pulsegate.sensors.recordings.text.timing import tick, unpacked_clock_s
 
 _TIME_NAME = re.compile(
     r"time|stamp|epoch|elapsed|clock|tick|zeit|tiempo|temp[os]\b|tijd|czas|время|时间|時間|^ts?\b|date"
@@ -79,7 +79,7 @@ def assign_roles(
     for channel, kind in zip(channels, types, strict=True):
         if kind not in ("number", "clock"):
             continue
-        column = rows.columns[channel.number - 1]
+        column = _with_clock_unpacked(rows.columns[channel.number - 1])
         values = column[np.isfinite(column)]
         name = words(channel.name)
         steps = np.diff(values)
@@ -101,6 +101,16 @@ def assign_roles(
         else:
             flat.append(channel)
     return Roles(signals or flat, times, leads_off)
+
+
+def _with_clock_unpacked(column: Floats) -> Floats:
+    """`HHMMSS.f` as seconds and `HHMMSSfff` as milliseconds, so that they rise steadily; others unchanged."""
+    for per_second in (1, 1e3, 1e6):
+        if (times_s := unpacked_clock_s(column[np.isfinite(column)] / per_second, tick_s=1)) is not None:
+            column = column.copy()
+            column[np.isfinite(column)] = np.unwrap(times_s, period=86_400) * per_second
+            break
+    return column
 
 
 def _is_steady(values: Floats) -> bool:

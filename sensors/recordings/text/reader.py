@@ -23,6 +23,7 @@ from pulsegate.sensors.recordings.text.arrangement import Runs, Turns, find_runs
 from pulsegate.sensors.recordings.text.columns import Roles, TimeColumn, assign_roles
 from pulsegate.sensors.recordings.text.header import Header, is_numbered_header, read_header
 from pulsegate.sensors.recordings.text.layout import Layout, find_layout
+from pulsegate.sensors.recordings.text.spelling import respelled
 from pulsegate.sensors.recordings.text.spool import Spool
 from pulsegate.sensors.recordings.text.table import RowParser, Rows, blocks_of
 from pulsegate.sensors.recordings.text.timing import Grid, Stamps
@@ -110,7 +111,7 @@ def open_text(path: Path, request: Request) -> Recording:
 
 
 def _blocks(stream: TextIO, size: int, request: Request) -> Iterator[str]:
-    blocks = blocks_of(stream)
+    blocks = respelled(blocks_of(stream))
     first = next(blocks, "")
     if first[:4000].count("\0") > len(first[:4000]) // 4 or first[:4000].count("\ufffd") > 800:
         raise InputError("it is neither UTF-8 text nor WFDB or EDF. Export it as CSV, in UTF-8.")
@@ -196,7 +197,8 @@ def _track(signal: _Signal, first_rows: Rows, stated_hz: float | None, notes: li
 def _timing_notes(grid: Grid, time: TimeColumn, stated_hz: float | None) -> list[str]:
     notes = []
     if time.evidence:
-        unit = f", taken as {time.guessed_unit}," if time.guessed_unit else ""
+        taken_as = "HHMMSS" if grid.has_packed_clock else time.guessed_unit
+        unit = f", taken as {taken_as}," if taken_as else ""
         notes.append(
             f"The times in column {time.channel.number}{unit} give {grid.rate_hz:.5g} samples a second."
         )

@@ -5,7 +5,7 @@ bunches. So rows are taken as evenly spaced wherever the stamps allow it, and fo
 elsewhere. Only time that is lost and never made up is a gap.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -34,6 +34,7 @@ class Grid:
     gap_edges: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     """The first missing sample of each gap, and the first one after it."""
     restarts: int = 0
+    has_packed_clock: bool = False
 
     @classmethod
     def even(cls, rate_hz: float, row_count: int) -> "Grid":
@@ -92,6 +93,8 @@ class Stamps:
         rows: Floats = np.concatenate(self._rows).astype(np.float64)
         times_s = np.concatenate(self._times_s)
         tick_s = float(np.median(self._ticks_s))
+        unpacked_s = unpacked_clock_s(times_s, tick_s)
+        times_s = times_s if unpacked_s is None else unpacked_s
         rows, times_s = _without_garbled(rows, times_s - times_s[len(times_s) // 2], tick_s)
         period_s = _typical_period_s(rows, times_s, tick_s)
         if not period_s > 0:
@@ -103,7 +106,24 @@ class Stamps:
             for run_rows, run_times_s in zip(np.split(rows, breaks), np.split(times_s, breaks), strict=True)
         ]
         edges = [0, *(rows[breaks - 1] + 1), self._count]
-        return _laid_out(runs, edges, _fitted_rate_hz(runs, period_s), tick_s, len(restarts))
+        grid = _laid_out(runs, edges, _fitted_rate_hz(runs, period_s), tick_s, len(restarts))
+        return replace(grid, has_packed_clock=unpacked_s is not None)
+
+
+def unpacked_clock_s(stamps: Floats, tick_s: float) -> Floats | None:
+    """The time of day, if the stamps are `HHMMSS.f`, with or without a date before it.
+
+    Such stamps have no second from 60 to 99, and go straight from the end of 59 to 00.
+    """
+    minutes = (stamps + 0.5) // 100  # Rounding may leave a stamp just short of its minute.
+    seconds = stamps - 100 * minutes
+    turns = np.flatnonzero(np.diff(minutes))
+    if not 0 < len(turns) < 0.2 * len(stamps) or np.mean((seconds < 60.5) & (minutes % 100 < 60)) < 0.95:
+        return None
+    times_s: Floats = minutes // 100 % 100 * 3600 + minutes % 100 * 60 + seconds
+    step_s = 1.5 * tick_s + _SHORTEST_GAP_S
+    seamless = (seconds[turns] > 60 - step_s) & (np.diff(times_s)[turns] % 86_400 < step_s)
+    return times_s if seamless.any() else None
 
 
 def tick(steps: Floats, bunch_steps: float = 256) -> float:
