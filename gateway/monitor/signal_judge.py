@@ -16,7 +16,7 @@ FAULT_REASONS = {
 }
 DISTURBANCES = ("noise", "mains_hum")
 ASSUMED_QRS_MV = 0.5
-"""Stands in for the height of the QRS until one is seen, where the scale is known."""
+"""Stands in for the height of the QRS where the scale is known, while the trace has been quiet throughout."""
 QUIET_SHARE, LOUD_SHARE = 0.2, 0.6
 """Of the QRS. A quiet trace hides no beat, whatever the network makes of it after its gain control."""
 TINY_SHARE, SMALL_SHARE, TINY_FOR_S = 0.17, 0.4, 300.0
@@ -47,7 +47,7 @@ class SignalJudge:
         self._last_beat_s = self._evidence_s = self._problem_s = 0.0
         self._pending = deque([("", Step(0, 0, 0, math.inf, 0, 0, 0))] * BLOCK_DELAY)
         self._fault_score = self._problem_score = 0
-        self._qrs_height = self._baseline = self._usual_hum = 0.0
+        self._qrs_height = self._baseline = self._usual_hum = self._widest_swing = 0.0
 
     def counts(self, beat: EcgBeat) -> bool:
         """False for what is more likely a P wave in a silence than a beat."""
@@ -68,6 +68,8 @@ class SignalJudge:
         problem, then = self._pending.popleft()
         if time_s <= 0:
             return
+        if not (self._qrs_height or problem):
+            self._widest_swing = max(self._widest_swing, then.band_swing)
         self.pause_s = 0.0
         for beat in beats:
             self._see(beat, then)
@@ -109,7 +111,8 @@ class SignalJudge:
 
     def _disturbance(self, then: Step, noise: float, overdue: bool, mv_per_unit: float | None) -> str:
         """What, if anything, could hide a beat in this step."""
-        qrs_height = self._qrs_height or (ASSUMED_QRS_MV / mv_per_unit if mv_per_unit else 0.0)
+        assumed = ASSUMED_QRS_MV / mv_per_unit if mv_per_unit else 0.0
+        qrs_height = self._qrs_height or assumed * (self._widest_swing < QUIET_SHARE * assumed)
         hums = then.hum > then.band_swing
         # Hum that comes as the beats go is a loose lead. Hum that was there all along hides nothing.
         if hums and then.hum > max(QUIET_SHARE * qrs_height, 2.5 * self._usual_hum):

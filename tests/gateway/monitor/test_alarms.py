@@ -81,6 +81,12 @@ def test_a_silent_heart_at_the_start_is_asystole_where_the_scale_is_known():
     assert watch_patient(take(Phase(rhythm="asystole"))).levels(8) == {2}
 
 
+def test_a_lull_in_noise_is_no_asystole_where_no_beat_was_ever_seen():
+    noise = np.random.default_rng(0).normal(0, 0.005, 40 * RATE_HZ)
+    noise[span(0, 10)] *= 50
+    assert Watch(noise, mv_per_unit=1.0).levels() == {None}
+
+
 def test_losing_the_signal_never_clears_a_high_alarm_but_a_person_does():
     patient = take(
         Phase(), Phase(start_s=10, rhythm="vt", rate_bpm=180), Phase(start_s=20, leads_off=True), seconds=120
