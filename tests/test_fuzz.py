@@ -124,6 +124,8 @@ def test_bundles(tmp_path, name):
     def attempt(rng):
         victim = rng.choice(["manifest.json", rng.choice(sorted(sound))])
         files = sound | {victim: (spoiled if victim == "manifest.json" else damaged)(sound[victim], rng)}
+        if rng.random() < 0.1:  # A control, since hardly any damage leaves a bundle usable.
+            files = sound
         for file_name, data in files.items():
             written(tmp_path / name / file_name, data)
         run_monitor(settings, load_models(tmp_path), ["ecg"], [ecg], seconds=7)

@@ -22,7 +22,7 @@ def test_the_recipe_gives_bundles_that_find_beats_also_for_another_input_rate(da
     intervals_s = np.random.default_rng(0).normal(0.8, [[0.03], [0.15]], (2, 2000)).clip(0.3)
     material = Material(
         [corpus.arrhythmia_track(data_dir, number) for number in (106, 209)],
-        corpus.strip_tracks(data_dir, "0")[:120],
+        corpus.strip_tracks(data_dir, "3")[:150],
         [corpus.malignant_track(data_dir / "vfdb" / "418.hea")],
         corpus.alarm_tracks(data_dir)[-10:],
         corpus.training_noise(data_dir),

@@ -6,10 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from benchmarks.pulse import count_pairs, detect
+from benchmarks.accuracy.harness import match
+from benchmarks.pulse import detect
 from pulsegate.models.signal.pulse import GOOD_QUALITY, PulseDetector
 from pulsegate.simulators.patient import VirtualPatient
 from pulsegate.simulators.scenarios import Phase, Scenario
+
+
+def count_pairs(truth_s, found_s):
+    return len(match(truth_s, found_s)[0])
 
 
 def take(scenario="normal", seconds=40, rate_hz=100, seed=1):
