@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from pulsegate.common.arrays import Floats
@@ -120,7 +121,9 @@ def _path(x: Floats, y: Floats) -> str:
     for run in np.split(np.arange(len(y)), np.flatnonzero(np.diff(np.isnan(y))) + 1):
         if len(run) and not np.isnan(y[run[0]]):
             points = np.round(np.column_stack([x[run], y[run]]) * 10).astype(int)
-            steps = " ".join(map(str, np.diff(points, axis=0).ravel().tolist())) or "0 0"
+            # JSON writes numbers several times as fast as `str` does.
+            listed = msgspec.json.encode(np.diff(points, axis=0).ravel().tolist()).decode()
+            steps = listed[1:-1].replace(",", " ") or "0 0"
             parts.append(f"M{points[0, 0]} {points[0, 1]}l{steps.replace(' -', '-')}")
     return "".join(parts)
 
