@@ -59,6 +59,7 @@ def rows(broker_url: str) -> Iterator[tuple[str, tuple[int, ...]]]:
     yield f"replay N.edf --device bed-N --speed max --state replay-N --broker {broker_url}", SECONDS
     yield "demo --seconds N --speed max --no-browser", DEMO_SECONDS
     yield "train N.csv --model eho-rbm --target outcome --out bundle-N --jobs 1", ROWS
+    yield "evaluate N.csv --model eho-rbm --target outcome --jobs 1", ROWS
     for line in (
         f"init other.toml --broker {broker_url}",
         "pressure 120/80 --config gateway.toml",
