@@ -24,12 +24,10 @@ def model_outputs(models: Models, window: Window | None, usable: bool) -> list[M
     ecg_output = window_output = None
     if window and usable and "quality" in window.values:
         values = window.values
-        ecg_output = {
-            "af": round(values.get("af_recent", 0.0), 3),
-            "vt_vf": round(values["vt_vf_recent"], 3),
-            "ectopic": round(values.get("ectopic_percent", 0.0) / 100, 3),
-            "noise": round(1 - values["quality"], 3),
-        }
+        ecg_output = {"vt_vf": round(values["vt_vf_recent"], 3), "noise": round(1 - values["quality"], 3)}
+        if "af_recent" in values:  # Without beats these two have no value, which is not zero.
+            ecg_output["af"] = round(values["af_recent"], 3)
+            ecg_output["ectopic"] = round(values["ectopic_percent"] / 100, 3)
         if window.levels:
             window_output = {name: round(share, 3) for name, share in zip(LEVELS, window.levels, strict=True)}
     return [
