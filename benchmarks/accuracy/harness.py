@@ -11,6 +11,7 @@ import wfdb
 
 from pulsegate.common.arrays import Bools, Floats, Ints
 from pulsegate.gateway.analysis import Analysis
+from pulsegate.models.lab.ecg.corpus import nearest_beats
 
 TOLERANCE_S = 0.15
 
@@ -32,8 +33,8 @@ def match(truth_s: Floats, found_s: Floats) -> tuple[Ints, Ints]:
     """The rows of the beats that pair up: each is the other's nearest, within the tolerance."""
     if not len(truth_s) or not len(found_s):
         return np.empty(0, int), np.empty(0, int)
-    nearest_found = np.searchsorted((found_s[1:] + found_s[:-1]) / 2, truth_s)
-    nearest_truth = np.searchsorted((truth_s[1:] + truth_s[:-1]) / 2, found_s)
+    nearest_found = nearest_beats(found_s, truth_s)
+    nearest_truth = nearest_beats(truth_s, found_s)
     rows = np.arange(len(truth_s))
     paired = (nearest_truth[nearest_found] == rows) & (
         np.abs(found_s[nearest_found] - truth_s) <= TOLERANCE_S

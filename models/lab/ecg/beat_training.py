@@ -13,9 +13,9 @@ from pulsegate.common.arrays import Floats
 from pulsegate.models.ecg.analyzer import FirstStage, Scan, with_look_ahead
 from pulsegate.models.ecg.beat_features import FEATURES, FIRST_STAGE
 from pulsegate.models.ecg.frames import BeatClass, Mark, Network, sigmoid
-from pulsegate.models.lab.ecg.corpus import BEATS_KNOWN, MARK_RATE_HZ, UNKNOWN
+from pulsegate.models.lab.ecg.corpus import BEATS_KNOWN, MARK_RATE_HZ, UNKNOWN, nearest_beats
 from pulsegate.models.lab.ecg.front_end import Capture
-from pulsegate.models.lab.ecg.layers import Convolution, Residuals, Trainer, export
+from pulsegate.models.lab.ecg.layers import Convolution, Residuals, Trainer, binary_loss, export
 from pulsegate.models.lab.optimisers import MothFlame
 from pulsegate.models.signal.conditioning import Preprocessing
 
@@ -73,7 +73,7 @@ def make_sequences(
         times_s = found.time_s / capture.stretch
         marks = track.marks[(times_s * MARK_RATE_HZ).astype(int).clip(0, len(track.marks) - 1)]
         beats_s = np.concatenate([[-99], track.beat_times_s, [1e9]])
-        nearest = np.searchsorted((beats_s[1:] + beats_s[:-1]) / 2, times_s)
+        nearest = nearest_beats(beats_s, times_s)
         matched = np.abs(beats_s[nearest] - times_s) * capture.stretch < MATCH_S
         classes = np.where(matched, np.pad(track.beat_classes, 1)[nearest], UNKNOWN)
         real = np.where(marks[:, BEATS_KNOWN] == 1, matched, UNKNOWN)
@@ -98,7 +98,7 @@ def train_beats(sequences: list[Sequence], steps: int, seed: int) -> BeatNetwork
         opinions = [FIRST_STAGE.index(name) for name in ("s_logit", "v_logit", "af_logit")]
         batch[..., opinions] += 0.45 * torch.randn(BATCH, 1, 3) + 0.25 * torch.randn(BATCH, LENGTH, 3)
         logits = network(batch.transpose(1, 2)[:, :, None])[:, :, 0].transpose(1, 2)
-        binary = functional.softplus(logits[..., 2:]) - logits[..., 2:] * wanted[..., 1:]
+        binary = binary_loss(logits[..., 2:], wanted[..., 1:])
         classes = functional.pad(logits[..., :2], (1, 0)).flatten(0, 1)
         loss = functional.cross_entropy(classes, wanted[..., 0].flatten(), ignore_index=UNKNOWN)
         trainer.step(step, loss + (binary * (wanted[..., 1:] != UNKNOWN) * torch.tensor([1, 0.5])).mean() * 2)

@@ -102,6 +102,11 @@ class Track:
         )
 
 
+def nearest_beats(beats_s: Floats, times_s: Floats) -> Ints:
+    """For each time, the row of the nearest of some ascending beat times."""
+    return np.searchsorted((beats_s[1:] + beats_s[:-1]) / 2, times_s)
+
+
 def headers(folder: Path) -> list[Path]:
     """Every record in a folder or under it."""
     found = sorted(folder.rglob("*.hea"), key=lambda path: path.name)

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pulsegate.models.ecg.frames import BLOCK_DELAY, FRAME_DELAY_S, FRAME_S, FRAMES_PER_BLOCK, Mark
-from pulsegate.models.lab.ecg.corpus import BEATS_KNOWN, MARK_RATE_HZ, UNKNOWN
+from pulsegate.models.lab.ecg.corpus import BEATS_KNOWN, MARK_RATE_HZ, UNKNOWN, nearest_beats
 from pulsegate.models.lab.ecg.front_end import Capture
-from pulsegate.models.lab.ecg.layers import Convolution, Residuals, delayed
+from pulsegate.models.lab.ecg.layers import Convolution, Residuals, binary_loss, delayed
 from pulsegate.models.signal.conditioning import Conditioner, Preprocessing
 from pulsegate.models.signal.resample import BLOCK_S
 
@@ -70,7 +70,7 @@ def make_example(capture: Capture, preprocessing: Preprocessing, blocks: int) ->
     frame_s = (np.arange(blocks * FRAMES_PER_BLOCK) + 0.5) * FRAME_S - FRAME_DELAY_S
     block_s = (np.arange(blocks) + 0.5 - BLOCK_DELAY) * BLOCK_S
     beats_s = np.concatenate([[-99], track.beat_times_s * capture.stretch, [9999]])
-    nearest = np.searchsorted((beats_s[1:] + beats_s[:-1]) / 2, frame_s)
+    nearest = nearest_beats(beats_s, frame_s)
     to_beat = np.where(marks_at(frame_s)[:, BEATS_KNOWN] == 1, (beats_s[nearest] - frame_s) / FRAME_S, np.nan)
     to_beat[frame_s < -0.1] = 99
     return Example(
@@ -93,9 +93,9 @@ def frame_losses(network: FrameNetwork, batch: Example) -> dict[str, Tensor]:
     # A flat top with soft flanks forgives the few milliseconds by which annotations differ.
     beat_target = (2.0 - to_beat.abs()).clamp(0, 1)
     classed = near & (batch.classes != UNKNOWN)
-    mark_loss = _cross_entropy(marks, batch.marks) * (batch.marks != UNKNOWN)
+    mark_loss = binary_loss(marks, batch.marks) * (batch.marks != UNKNOWN)
     return {
-        "beat": 8 * (_cross_entropy(frames[..., 0], beat_target) * known).mean(),
+        "beat": 8 * (binary_loss(frames[..., 0], beat_target) * known).mean(),
         "timing": 6
         * functional.smooth_l1_loss(frames[..., 1][near], to_beat[near], beta=0.1, reduction="sum")
         / known.numel(),
@@ -119,11 +119,7 @@ def _verdict_loss(marks: Tensor, batch: Example) -> Tensor:
     undisturbed = readable & (batch.marks[..., Mark.NOISE] != 1).all(dim=1)
     vt_peak = marks[:, marks.shape[1] // 3 :, Mark.VT_VF].topk(3, dim=1).values.mean(dim=1)
     return (
-        1.3 * _cross_entropy(soft_peak[:, Mark.OTHER], verdict["O"].float()) * readable
-        + 0.5 * _cross_entropy(mean_noise, verdict["~"].float()) * (verdict["~"] | undisturbed)
+        1.3 * binary_loss(soft_peak[:, Mark.OTHER], verdict["O"].float()) * readable
+        + 0.5 * binary_loss(mean_noise, verdict["~"].float()) * (verdict["~"] | undisturbed)
         + 0.3 * functional.softplus(-vt_peak) * verdict["VT"]
     ).mean()
-
-
-def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
-    return functional.softplus(logits) - logits * targets

@@ -14,7 +14,6 @@ from pulsegate.simulators.ad8232 import through_ad8232
 
 RMS_AT_0_DB = 1 / np.sqrt(8)
 """Noise as a share of the QRS from peak to peak, as the noise stress test defines it."""
-SAMPLES_PER_MARK = RATE_HZ // MARK_RATE_HZ
 FORGOTTEN_AFTER_S = 10.5
 """With no beat for this long, the gain control has nothing left to tell silence from noise by."""
 

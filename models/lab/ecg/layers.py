@@ -62,6 +62,11 @@ def delayed(rows: Tensor, steps: int) -> Tensor:
     return functional.pad(rows[..., :-steps], (steps, 0))
 
 
+def binary_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """The cross-entropy of each element, to be masked by the caller."""
+    return functional.softplus(logits) - logits * targets
+
+
 class Trainer:
     """Muon for the hidden matrices and Adam for the rest, with a warm-up and a decay to `last_share`."""
 
