@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := common gateway hub models sensors simulators
+PACKAGES := analysis cli common gateway hub models recordings sensors simulators
 
 .PHONY: demo test lint types
 
@@ -17,12 +17,14 @@ lint: types
 
 types: .venv/test-installed .venv/mypy .typing
 	cd .typing && ../.venv/mypy/bin/mypy --python-executable ../$(BIN)/python --config-file ../pyproject.toml \
-	    $(PACKAGES:%=-p pulsegate.%) -p benchmarks
+	    -p pulsegate -p benchmarks
 
 # mypy and editors cannot follow setuptools' package-dir, so they get links under the installed names.
-.typing:
+.typing: Makefile
+	rm -rf .typing
 	mkdir -p .typing/pulsegate
 	ln -s ../benchmarks .typing/benchmarks
+	ln -s ../../pulsegate/__init__.py .typing/pulsegate/
 	for package in $(PACKAGES); do ln -s ../../$$package .typing/pulsegate/$$package; done
 
 # In an environment of its own: Flower's pins would hold it at a release that misreads SQLAlchemy's types.

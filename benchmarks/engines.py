@@ -13,7 +13,7 @@ from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
 
-COMMAND = [sys.executable, "-m", "pulsegate.gateway.cli"]
+COMMAND = [sys.executable, "-m", "pulsegate.cli"]
 
 
 def table_of(data: Path, folder: Path, rows: int) -> str:

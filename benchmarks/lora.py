@@ -75,7 +75,7 @@ def measure_path(folder: Path, stack: ExitStack) -> None:
         f'state_dir = "."\nmqtt.url = "{broker.url}"\ndevices.pi1 = "key"\n'
         f'radio = {{ radio = "rylr998", region = "US915", port = "{far.port}" }}'
     )
-    command = [sys.executable, "-m", "pulsegate.gateway.cli", "lora-bridge", "--config", str(bridge_file)]
+    command = [sys.executable, "-m", "pulsegate.cli", "lora-bridge", "--config", str(bridge_file)]
     bridge = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
     stack.callback(bridge.terminate)
     wait_until(lambda: "pulsegate-bridge" in broker.log_file.read_text())

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-COMMAND = [sys.executable, "-m", "pulsegate.gateway.cli"]
+COMMAND = [sys.executable, "-m", "pulsegate.cli"]
 
 # Each step is a process of its own, because a child's peak memory counts its parent's at the fork.
 PREPARE = """

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-PULSEGATE = (sys.executable, "-m", "pulsegate.gateway.cli")
+PULSEGATE = (sys.executable, "-m", "pulsegate.cli")
 CONDITIONS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 """One thread, and modules that are compiled once, as in an install."""
 _MAPPING = re.compile(r"(?ms)^\w+-\w+ \S+ \S+ \S+ (\d+).*?^Rss: +(\d+).*?^Anonymous: +(\d+)")

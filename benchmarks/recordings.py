@@ -28,9 +28,9 @@ def write_stored(folder: Path, seconds_by_name: dict[str, int]) -> None:
     """WFDB or EDF files of one virtual hour, repeated."""
     import numpy as np
 
-    from pulsegate.sensors.recordings import Recording, Track
-    from pulsegate.sensors.recordings.annotations import Annotations
-    from pulsegate.sensors.recordings.export import export
+    from pulsegate.recordings import Recording, Track
+    from pulsegate.recordings.annotations import Annotations
+    from pulsegate.recordings.export import export
 
     counts = np.array(virtual_hour(), float)
     for name, seconds in seconds_by_name.items():
@@ -47,9 +47,9 @@ def write_files(folder: Path, hours: int) -> None:
     """This runs apart, since a child would inherit its peak memory."""
     import numpy as np
 
+    from pulsegate.recordings.raw_format import encode_frame, file_head
+    from pulsegate.recordings.raw_writer import make_frame
     from pulsegate.sensors.chunks import Waveform
-    from pulsegate.sensors.recordings.raw_format import encode_frame, file_head
-    from pulsegate.sensors.recordings.raw_writer import make_frame
 
     write_stored(folder, {"long.hea": hours * 3600, "long.edf": hours * 3600})
     counts = np.array(virtual_hour(), float)

@@ -90,7 +90,7 @@ install_system_packages() {
 
 # Builds beside the running release, which a failure here leaves untouched. Sets $release.
 build_release() {
-    local extras sources=(pyproject.toml README.md LICENSE common deploy gateway hub models sensors simulators)
+    local extras sources=(pyproject.toml README.md LICENSE analysis cli common deploy gateway hub models pulsegate recordings sensors simulators)
     extras=$({ installed_services && echo "$service"; } | sed 's/.*-hub$/hub/; t; s/.*/pi/' | sort -u | paste -sd,)
     release=$opt/releases/$(
         cd "$source_dir"

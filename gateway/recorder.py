@@ -17,9 +17,9 @@ from pulsegate.common.settings import Settings
 from pulsegate.gateway.part import Part
 from pulsegate.gateway.protocol.messages import Alarm
 from pulsegate.gateway.protocol.status import Status
+from pulsegate.recordings import Mark
+from pulsegate.recordings.raw_writer import RawWriter, make_frame
 from pulsegate.sensors.chunks import Chunk, Waveform
-from pulsegate.sensors.recordings import Mark
-from pulsegate.sensors.recordings.raw_writer import RawWriter, make_frame
 
 if TYPE_CHECKING:
     from pulsegate.gateway.daemon import Daemon

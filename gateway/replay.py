@@ -22,8 +22,8 @@ from pulsegate.gateway.part import Part
 from pulsegate.gateway.protocol.status import Status
 from pulsegate.gateway.service import monitor_settings, resume_monitor
 from pulsegate.gateway.timeline import ReplayTimeline
+from pulsegate.recordings import Recording
 from pulsegate.sensors.chunks import Chunk, Waveform
-from pulsegate.sensors.recordings import Recording
 
 log = logging.getLogger(__name__)
 

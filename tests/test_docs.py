@@ -8,7 +8,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from pulsegate.gateway.cli import build_app
+from pulsegate.cli import build_app
 from tests.support.systemd import DEPLOY_DIR, SERVICES, unit_settings
 
 PAGES = [DEPLOY_DIR.parent / "README.md", *DEPLOY_DIR.parent.glob("docs/**/*.md")]

@@ -13,8 +13,8 @@ from scipy.stats import trim_mean
 from wfdb.processing import xqrs_detect
 
 from benchmarks.accuracy.harness import analyze, match, percent, rates, spans_of, within, write_record
+from pulsegate.analysis import Analysis
 from pulsegate.common.arrays import Floats, Ints
-from pulsegate.gateway.analysis import Analysis
 from pulsegate.models.ecg.frames import BeatClass
 from pulsegate.models.lab.ecg import corpus
 

@@ -9,15 +9,15 @@ import msgspec
 import numpy as np
 import wfdb
 
+from pulsegate.analysis import Analysis
 from pulsegate.common.arrays import Bools, Floats, Ints
-from pulsegate.gateway.analysis import Analysis
 from pulsegate.models.lab.ecg.corpus import nearest_beats
 
 TOLERANCE_S = 0.15
 
 
 def analyze(records: Sequence[Path], models: Path | None) -> list[Analysis]:
-    command = [sys.executable, "-m", "pulsegate.gateway.cli", "analyze", "--json", *map(str, records)]
+    command = [sys.executable, "-m", "pulsegate.cli", "analyze", "--json", *map(str, records)]
     output = subprocess.run(
         command + (["--models", str(models)] if models else []), capture_output=True, check=True
     )

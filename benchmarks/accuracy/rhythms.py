@@ -8,7 +8,7 @@ from sklearn.metrics import confusion_matrix, f1_score
 
 from benchmarks.accuracy.arrhythmia import conditions_met_s
 from benchmarks.accuracy.harness import analyze, percent, spans_of, within, write_record
-from pulsegate.gateway.analysis import Analysis
+from pulsegate.analysis import Analysis
 from pulsegate.models.ecg.frames import BeatClass
 from pulsegate.models.ecg.window_model import RHYTHMS
 from pulsegate.models.lab.ecg import corpus

@@ -81,7 +81,7 @@ def main(folder: Path, days: float, rounds: int) -> None:
         config.write_text(
             f'device = "bed-1"\nstate_dir = "copy"\n[mqtt]\nurl = "{broker.url}"\nmessages_per_s = 0\n'
         )
-        flush = [sys.executable, "-m", "pulsegate.gateway.cli", "flush", "--config", str(config)]
+        flush = [sys.executable, "-m", "pulsegate.cli", "flush", "--config", str(config)]
         for _ in range(rounds):
             for name, state, messages in (
                 ("flush", "long", count),

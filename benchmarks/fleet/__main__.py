@@ -66,7 +66,7 @@ def main() -> None:
         fill(home.database, options.devices, options.stored)
         _report_size(home)
         broker = stack.enter_context(Mosquitto(folder))
-        command = [sys.executable, "-m", "pulsegate.gateway.cli", "hub", "--state", str(home.folder)]
+        command = [sys.executable, "-m", "pulsegate.cli", "hub", "--state", str(home.folder)]
         command += [
             "--broker",
             broker.url,

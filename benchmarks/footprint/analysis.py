@@ -13,13 +13,13 @@ import msgspec
 import neurokit2
 
 from benchmarks.processes import PULSEGATE, run
+from pulsegate.analysis import Analysis
+from pulsegate.analysis.batch import Job, find_recordings, run_job
 from pulsegate.common.arrays import Floats
-from pulsegate.gateway.analysis import Analysis
-from pulsegate.gateway.analysis.batch import Job, find_recordings, run_job
 from pulsegate.gateway.monitor import Monitor
+from pulsegate.recordings import open_recording
 from pulsegate.sensors.chunks import Waveform
 from pulsegate.sensors.drivers.reports import BLOCKS_PER_S
-from pulsegate.sensors.recordings import open_recording
 
 PEER_WINDOW_S = 10
 Costs = dict[str, float]

@@ -78,7 +78,7 @@ def open_board(folder: Path, config: SensorsConfig, clock: Clock) -> Board:
 
 def run_command(folder: Path) -> None:
     """The real command line, up to where it turns into the daemon."""
-    from pulsegate.gateway import cli
+    from pulsegate import cli
 
     again = [sys.executable, "-m", __spec__.name, str(folder), "daemon"]
     sys.argv[1:] = ["run", "--config", str(folder / "gateway.toml")]

@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 import typer
 
-from pulsegate.gateway.cli import build_app
+from pulsegate.cli import build_app
 from pulsegate.simulators.radios.air import Air
 from pulsegate.simulators.radios.rylr import EmulatedRylr
 from tests.support.command import COMMAND, finished, started
@@ -82,7 +82,7 @@ EXPECTED_TO_FAIL = {
 
 ONE_AFTER_ANOTHER = """
 import json, sys
-from pulsegate.gateway.cli import main
+from pulsegate.cli import main
 statuses = {}
 for line in sys.argv[1:]:
     sys.argv = ["pulsegate", *line.split()]

@@ -43,7 +43,7 @@ class Machine:
         (self.root / "calls").touch()
         (self.root / "calls").chmod(0o666)
         shutil.copytree(DEPLOY_DIR, self.source / "deploy")
-        for name in ("common", "gateway", "hub", "models", "sensors", "simulators"):
+        for name in "analysis cli common gateway hub models pulsegate recordings sensors simulators".split():  # noqa: SIM905
             (self.source / name).mkdir()
         for name in ("pyproject.toml", "README.md", "LICENSE", "gateway/daemon.py"):
             (self.source / name).touch()

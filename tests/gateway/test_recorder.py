@@ -3,14 +3,14 @@
 import math
 from contextlib import closing
 
-from pulsegate.gateway.analysis import analyze_file
+from pulsegate.analysis import analyze_file
 from pulsegate.gateway.config import Config
 from pulsegate.gateway.monitor import Beat, load_models
 from pulsegate.gateway.part import Part
 from pulsegate.gateway.recorder import Recorder, RecordingConfig
 from pulsegate.gateway.service import open_gateway
 from pulsegate.gateway.timeline import LiveTimeline
-from pulsegate.sensors.recordings import open_recording
+from pulsegate.recordings import open_recording
 from pulsegate.simulators.rig import open_simulated
 
 

@@ -147,7 +147,7 @@ def test_the_daemon_imports_no_heavy_library(tmp_path, config):
     script = f"""
 import os, pathlib, signal, sys
 import numpy as np
-from pulsegate.gateway.cli import build_app
+from pulsegate.cli import build_app
 from pulsegate.gateway.service import run_service
 from pulsegate.sensors.chunks import *
 import pulsegate.sensors.sampler_process

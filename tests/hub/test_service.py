@@ -12,8 +12,8 @@ import httpx
 import pytest
 from typer.testing import CliRunner
 
+from pulsegate.cli import build_app
 from pulsegate.common.errors import InputError
-from pulsegate.gateway.cli import build_app
 from pulsegate.gateway.config import load_config
 from pulsegate.gateway.protocol.connection import Connection, Listener
 from pulsegate.hub.config import HubConfig, NotifyConfig

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-COMMAND = [sys.executable, "-m", "pulsegate.gateway.cli"]
+COMMAND = [sys.executable, "-m", "pulsegate.cli"]
 
 
 @contextmanager

@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
+from pulsegate.recordings import Mark
+from pulsegate.recordings.raw_writer import RawWriter, make_frame
 from pulsegate.sensors.chunks import Fault, Pressure, Waveform
-from pulsegate.sensors.recordings import Mark
-from pulsegate.sensors.recordings.raw_writer import RawWriter, make_frame
 from tests.support.saved_forms import ecg_counts, pulse_counts
 
 STARTED = datetime.fromisoformat("2026-03-01T08:00:00Z")

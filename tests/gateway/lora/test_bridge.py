@@ -28,7 +28,7 @@ from tests.support.lora import KEY, write_key
 from tests.support.mosquitto import Mosquitto, Subscriber, wait_until
 from tests.support.systemd import NotifySocket
 
-COMMAND = [sys.executable, "-m", "pulsegate.gateway.cli", "lora-bridge", "--config"]
+COMMAND = [sys.executable, "-m", "pulsegate.cli", "lora-bridge", "--config"]
 CONFIG = """
 state_dir = "bridge"
 [radio]

@@ -144,7 +144,7 @@ from pulsegate.models.bundle import load_bundle
 from pulsegate.models.tables.scorer import TableScorer
 TableScorer(load_bundle(Path({str(folder)!r}))).score_row({{"age": 50}})
 assert not {{"pandas", "scipy"}} & set(sys.modules)
-from pulsegate.gateway.cli import main
+from pulsegate.cli import main
 main()
 """
     arguments = ["predict", tmp_path / "in.csv", "--bundle", folder]

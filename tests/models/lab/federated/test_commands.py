@@ -51,7 +51,7 @@ def test_the_run_outlives_a_killed_site_process(tmp_path):
 
 
 def test_a_missing_extra_is_one_line(tmp_path):
-    script = "import sys; sys.modules['flwr'] = None; from pulsegate.gateway.cli import main; main()"
+    script = "import sys; sys.modules['flwr'] = None; from pulsegate.cli import main; main()"
     status, output = finished(
         tmp_path, "federate", "local", "table.csv", command=[sys.executable, "-c", script]
     )

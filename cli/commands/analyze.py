@@ -1,0 +1,162 @@
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pulsegate.cli.engine import EngineOption, MasterOption, spark_context
+from pulsegate.cli.options import ChannelOption, KindOption, RateOption
+from pulsegate.common.errors import InputError, writing_to
+
+if TYPE_CHECKING:
+    from pulsegate.analysis.batch import Job, Outcome
+    from pulsegate.gateway.monitor import MonitorSettings
+
+commands = typer.Typer()
+
+ModelsOption = Annotated[Path | None, typer.Option(metavar="DIR", help="Model bundles to use instead.")]
+
+
+@commands.command()
+def analyze(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Recordings, or folders of them.")],
+    kind: KindOption = None,
+    channel: ChannelOption = None,
+    rate: RateOption = None,
+    models: ModelsOption = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A gateway config, for its limits, profile and rules.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object for each file.")] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Write a page with figures.")
+    ] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="DIR", help="Write beats and episodes as CSV.")] = None,
+    annotations: Annotated[Path | None, typer.Option(metavar="DIR", help="Write WFDB annotations.")] = None,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Processes; by default one a core.")
+    ] = None,
+    engine: EngineOption = None,
+    master: MasterOption = None,
+) -> None:
+    """Find the beats, rhythm, episodes and risk in WFDB, EDF or text recordings."""
+    from pulsegate.analysis import Failure
+    from pulsegate.analysis.batch import Job, find_recordings
+
+    files = find_recordings(files)
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report needs the name of the page to write, ending in .html, not {report}.")
+    for folder in filter(None, (csv, annotations, report and report.parent)):
+        with writing_to(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+    job = Job(
+        kind=kind,
+        channel=channel,
+        rate_hz=rate,
+        models_dir=models,
+        settings=_settings_in(config) if config else None,
+        csv_dir=csv,
+        annotations_dir=annotations,
+        report=report is not None,
+    )
+    sections, failures = [], []
+    for outcome in _outcomes(job, files, jobs, engine, master):
+        _print(outcome, as_json)
+        if isinstance(outcome.result, Failure):
+            failures.append(outcome.result)
+        elif report:
+            sections.append(outcome.report_section)
+    if report and sections:
+        from pulsegate.analysis.report import render_page
+
+        with writing_to(report):
+            report.write_text(render_page(sections, failures), encoding="utf-8", errors="replace")
+        print(f"Wrote {report}", file=sys.stderr)
+    if failures:
+        raise typer.Exit(2)
+
+
+@commands.command()
+def export(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A recording that `analyze` can read.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="NAME.edf (EDF+), NAME.hea (WFDB) or NAME.csv.")],
+    kind: KindOption = None,
+    channel: ChannelOption = None,
+    rate: RateOption = None,
+    models: ModelsOption = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an earlier export.")] = False,
+) -> None:
+    """Write a recording as EDF+, WFDB or CSV, with its gaps, beats and episodes."""
+    from pulsegate.analysis import analyze_recording
+    from pulsegate.analysis.tables import annotations_of
+    from pulsegate.gateway.monitor import load_models
+    from pulsegate.recordings import open_recording
+    from pulsegate.recordings.export import check_target, export, files_of
+
+    check_target(out)
+    for path in filter(Path.exists, files_of(out)):
+        if path.resolve() in (file.resolve(), Path(f"{file}.hea").resolve()):
+            raise InputError(f"{path} is the recording itself. Export it under another name.")
+        if not force:
+            raise InputError(f"{path} exists. Choose another name, or add --force.")
+    with open_recording(file, kind=kind, channel=channel, rate_hz=rate) as recording:
+        for note in recording.notes:
+            print(f"{file}: {note}", file=sys.stderr)
+        found = annotations_of(analyze_recording(recording, load_models(models)))
+        with writing_to(out):
+            export(recording, found, out)
+    print(f"Wrote {', '.join(map(str, files_of(out)))}", file=sys.stderr)
+
+
+def _settings_in(config: Path) -> MonitorSettings:
+    from pulsegate.gateway.config import load_config
+    from pulsegate.gateway.service import monitor_settings
+
+    return monitor_settings(load_config(config))
+
+
+def _outcomes(
+    job: Job, files: list[str], processes: int | None, engine: str | None, master: str | None
+) -> Iterable[Outcome]:
+    from pulsegate.analysis.batch import run_job, run_jobs
+
+    with spark_context(engine, master) as spark, ExitStack() as stack:
+        if spark:
+            from pulsegate.analysis.spark.analyze import run_jobs_on_spark
+
+            outcomes = stack.enter_context(run_jobs_on_spark(spark, job, files))
+        elif len(files) == 1:
+            outcomes = iter([run_job(job, files[0], _show_progress)])
+        else:
+            outcomes = stack.enter_context(run_jobs(job, files, processes))
+        for done, outcome in enumerate(outcomes, start=1):
+            yield outcome
+            _show_progress(f"{done} of {len(files)} files", done / len(files))
+
+
+def _show_progress(step: str, share: float) -> None:
+    """One line that rewrites itself, in a terminal only."""
+    if sys.stderr.isatty():
+        print("\r\x1b[K" + f"{step}: {share:.0%}" * (share < 1), end="", file=sys.stderr, flush=True)
+
+
+def _print(outcome: Outcome, as_json: bool) -> None:
+    from msgspec.json import encode
+
+    from pulsegate.analysis import Failure
+    from pulsegate.analysis.wording import summary
+
+    result = outcome.result
+    _show_progress("", 1)
+    if isinstance(result, Failure):
+        print(f"pulsegate: {result.file}: {result.error}", file=sys.stderr)
+    elif not as_json:
+        print(summary(result), flush=True)
+    else:
+        print("".join(f"{result.file}: {note}\n" for note in result.notes), end="", file=sys.stderr)
+    if as_json:
+        typer.echo(encode(result))

@@ -1,0 +1,1 @@
+"""A heart monitor that says low, average, high or unknown, and why."""

@@ -1,0 +1,162 @@
+"""Blocks of rows as numbers, parsed by pandas."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, TextIO
+
+import numpy as np
+import pandas as pd
+
+from pulsegate.common.arrays import Bools, Floats, Ints
+from pulsegate.common.decimals import other_mark
+from pulsegate.common.errors import InputError
+from pulsegate.recordings.limits import MAX_LINE_BYTES
+from pulsegate.recordings.text import cells
+from pulsegate.recordings.text.layout import SPACES, Layout
+
+BLOCK_CHARACTERS = 2**20
+_EPOCH = np.datetime64(0, "us")
+_TIME_OF_DAY = re.compile(
+    r"^(.{0,30}?)(?:(\d{1,4}):)?(\d{1,4}):(\d\d)(?:[.,:](\d+))?(?: ?([AaPp])[Mm])?.*$|^.*$", re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class Rows:
+    columns: dict[int, Floats]
+    """By position from 0. A clock is in seconds, a word is a code, and a cell without a value is NaN."""
+    leads_off: Bools
+    skipped: int = 0
+    """Lines that were neither rows nor empty."""
+
+    def where(self, keep: Bools) -> "Rows":
+        return Rows({index: column[keep] for index, column in self.columns.items()}, self.leads_off[keep])
+
+
+def blocks_of(stream: TextIO) -> Iterator[str]:
+    """The text in blocks of whole lines."""
+    while block := stream.read(BLOCK_CHARACTERS):
+        rest = stream.readline(MAX_LINE_BYTES)
+        if len(rest) == MAX_LINE_BYTES:
+            raise InputError(
+                f"it has a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB. Save one sample a row."
+            )
+        yield block + rest
+
+
+class RowParser:
+    """Parses the blocks of one file alike."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._word_codes: dict[str, float] = {}
+        self._iso_dates: dict[int, bool] = {}
+
+    def parse(self, text: str, wanted: Collection[int]) -> Rows:
+        types = self._layout.types
+        frame = self._frame(text, wanted)
+        leads_off, junk, filled = np.zeros((3, len(frame)), bool)
+        columns = {}
+        for index, column in frame.items():
+            kind = types[index] if index < len(types) else "empty"
+            values = self._values(column, index, kind)
+            present = column.notna().to_numpy()
+            unread = np.flatnonzero(present & np.isnan(values))
+            if len(unread):
+                codes, words = pd.factorize(column.iloc[unread].astype(str).str.strip())
+                off = np.array([bool(cells.LEADS_OFF_CELL.fullmatch(word)) for word in words])[codes]
+                leads_off[unread] |= off
+                present = present.copy()
+                present[unread] = np.array([word != "" for word in words])[codes]
+                if index in wanted:
+                    junk[unread] |= ~np.array([cells.has_no_value(word) for word in words])[codes]
+            filled |= present
+            if index in wanted:
+                columns[index] = np.where(np.abs(values) < 1e30, values, np.nan)
+        keep = leads_off | (filled & ~junk)
+        rows = Rows(columns, leads_off).where(keep)
+        return Rows(rows.columns, rows.leads_off, int((junk & ~leads_off).sum()))
+
+    def _frame(self, text: str, wanted: Collection[int]) -> Any:
+        layout = self._layout
+        width = len(layout.types) + 1
+        # A first row of full width keeps pandas from judging the width by a cut or overlong line.
+        text = f"{layout.separator.join(['0'] * width)}\n{layout.as_delimited(text)}"
+        # A leads-off mark on a line of its own lands in the first column, or a sentence's last.
+        used = {0, *wanted} | ({width - 1} if layout.sentence else set())
+        try:
+            frame = pd.read_csv(
+                io.BytesIO(text.encode()),
+                sep=r"\s+" if layout.separator == SPACES else layout.separator,
+                header=None,
+                usecols=sorted(used),
+                decimal=layout.decimal,
+                thousands=None
+                if layout.separator == "," and not layout.quoted
+                else other_mark(layout.decimal),
+                quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values=[""],
+                low_memory=False,
+            )
+        except (ValueError, OverflowError) as error:
+            raise InputError(
+                "its rows can't be told apart. Look for a quote that is never closed."
+            ) from error
+        return frame.iloc[1:]
+
+    def _values(self, column: Any, index: int, kind: str) -> Floats:
+        if kind == "clock":
+            return self._seconds(column, index)
+        if kind not in ("number", "text"):
+            return np.full(len(column), np.nan)
+        if column.dtype.kind in "iuf":
+            return np.asarray(column, np.float64)
+        codes, words = pd.factorize(column.astype(str))
+        if kind == "text":
+            numbers = [self._code(word.strip()) for word in words]
+        else:
+            plain = words.str.replace(other_mark(self._layout.decimal), "").str.replace(",", ".")
+            numbers = pd.to_numeric(plain, errors="coerce")
+        return _expanded(numbers, codes)
+
+    def _code(self, word: str) -> float:
+        if cells.has_no_value(word):
+            return np.nan
+        if len(self._word_codes) < 1000:
+            self._word_codes.setdefault(word, len(self._word_codes))
+        return self._word_codes.get(word, -1)
+
+    def _seconds(self, column: Any, index: int) -> Floats:
+        """ISO dates count in full. Other spellings give the time of day, as day and month are ambiguous."""
+        codes, stamps = pd.factorize(column.astype(str))
+        if not len(stamps):
+            return np.full(len(column), np.nan)
+        if self._iso_dates.get(index, True):
+            dates = pd.to_datetime(stamps.str.strip("[] "), format="ISO8601", errors="coerce", utc=True)
+            if self._iso_dates.setdefault(index, bool(dates.notna().mean() > 0.5)):
+                seconds = (dates.tz_localize(None).to_numpy("datetime64[us]") - _EPOCH) / np.timedelta64(
+                    1, "s"
+                )
+                return _expanded(seconds, codes)
+        lines = "\n".join(stamps.str.replace("\n", " ").tolist())
+        return _expanded([_time_of_day_s(*parts) for parts in _TIME_OF_DAY.findall(lines)], codes)
+
+
+def _expanded(distinct: Any, codes: Ints) -> Floats:
+    """The value of each cell from those of the distinct cells; pandas gives an empty cell the code -1."""
+    values: Floats = np.append(np.asarray(distinct, np.float64), np.nan)[codes]
+    return values
+
+
+def _time_of_day_s(date: str, hours: str, minutes: str, seconds: str, fraction: str, half: str) -> float:
+    if not seconds:
+        return np.nan
+    if date.strip("[ ") and not hours and not fraction:
+        hours, minutes, seconds = minutes, seconds, "0"
+    hour = float(hours or 0) % 12 + 12 * (half in "Pp") if half else float(hours or 0)
+    return hour * 3600 + float(minutes) * 60 + float(f"{seconds}.{fraction}")

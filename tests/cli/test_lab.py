@@ -1,0 +1,61 @@
+import base64
+import json
+import re
+from xml.etree import ElementTree
+
+import pytest
+from typer.testing import CliRunner
+
+from pulsegate.cli import build_app
+from pulsegate.common.errors import InputError
+from tests.support.tables import patients
+
+MARKUP = "<script>$\\x$"
+
+
+def run(*arguments):
+    result = CliRunner().invoke(build_app(), list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+@pytest.fixture
+def table(tmp_path):
+    rows = patients(90).rename(columns={"shoe": MARKUP}).assign(id=range(90))
+    rows.to_csv(tmp_path / "table.csv", index=False)
+    return tmp_path / "table.csv"
+
+
+def test_evaluate_prints_only_json_and_writes_a_report_in_which_text_stays_text(table, tmp_path):
+    ran = run(
+        "evaluate", table, "--model", "bso-anfis", "--folds", 2, "--json", "--report", tmp_path / "r.html"
+    )
+    result = json.loads(ran.stdout)
+    assert (result["model"], result["rows"], result["positive_class"]) == ("bso-anfis", 90, "ill")
+    assert set(result["auc"]) == set(result["calibration_error"]) == {"mean", "sd"}
+    assert result["auc"]["mean"] > 0.8 and result["baselines"]["majority"]["auc"]["mean"] == 0.5
+    assert len(result["baselines"]) == 8 and "identifier" in result["warnings"][0]
+    assert result["warnings"][0] in ran.stderr
+
+    page = (tmp_path / "r.html").read_text()
+    charts = [ElementTree.fromstring(base64.b64decode(svg)) for svg in re.findall(r'base64,([^"]+)', page)]
+    assert len(charts) == 6 and MARKUP in "".join(charts[4].itertext())
+    assert "<script" not in page and "&lt;script&gt;" in page and "beetle swarm" in page
+
+
+def test_one_seed_one_result_in_any_number_of_processes(table):
+    command = "evaluate", table, "--model", "eho-rbm", "--folds", 2, "--no-baselines", "--seed"
+    first, parallel, other = (run(*command, *rest).stdout for rest in ([1], [1, "--jobs", 2], [2]))
+    assert first == parallel and first.split("\n\n")[1] != other.split("\n\n")[1]
+
+
+def test_train_then_predict(table, tmp_path):
+    trained = json.loads(run("train", table, "--model", "mabc-knn", "--out", tmp_path / "b", "--json").stdout)
+    assert trained["scores"]["auc"] > 0.75 and "training rows" in trained["notes"][-1]
+    rows = map(json.loads, run("predict", table, "--bundle", tmp_path / "b", "--json").stdout.splitlines())
+    assert ([row["prediction"] for row in rows] == patients(90).outcome).mean() > 0.7
+
+    with pytest.raises(InputError, match="holds a bundle already"):
+        run("train", table, "--model", "eho-rbm", "--out", tmp_path / "b")
+    with pytest.raises(InputError, match="is the table itself"):
+        run("predict", table, "--bundle", tmp_path / "b", "--out", table, "--force")

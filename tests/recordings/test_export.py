@@ -1,0 +1,79 @@
+import csv
+
+import edfio
+import numpy as np
+import pytest
+import wfdb
+
+from pulsegate.recordings import Mark, Recording, Track, open_recording
+from pulsegate.recordings.annotations import Annotations
+from pulsegate.recordings.export import export
+from tests.support.raw_recording import SECONDS, STARTED, expected_faults, write_raw
+from tests.support.saved_forms import ecg_counts, pulse_counts
+
+FOUND = Annotations([1.0, 1.8], ["N", "V"], [Mark(2.0, "af", 5.0), Mark(3.0, "=1+1")])
+
+
+def exported(folder, name):
+    with open_recording(write_raw(folder / "raw")) as recording:
+        export(recording, FOUND, folder / name)
+    return folder / name
+
+
+@pytest.mark.parametrize("name", ["out.edf", "out.hea", "out.csv"])
+def test_an_export_reads_back_with_its_gaps(tmp_path, name):
+    with open_recording(exported(tmp_path, name)) as recording:
+        assert (recording.rate_hz, recording.duration_s) == (250, SECONDS)
+        ecg, pulse = (track.between(0, SECONDS) for track in recording.tracks)
+    expected_mv = np.where(expected_faults(), np.nan, ecg_counts(1, SECONDS) * 0.005)
+    np.testing.assert_allclose(ecg.samples * ecg.mv_per_unit, expected_mv, atol=1e-4)
+    np.testing.assert_allclose(pulse.samples[:3000:5], pulse_counts(1, SECONDS)[:3000:5], atol=0.1)
+
+
+def test_edf_annotations(tmp_path):
+    edf = edfio.read_edf(exported(tmp_path, "out.edf"))
+    assert edf.startdatetime == STARTED.replace(tzinfo=None)
+    assert edf.reserved == "EDF+C"
+    assert set(edf.annotations) >= {
+        (1.8, None, "V"),
+        (2, 5, "af"),
+        (12, 3, "ecg gap"),
+        (25, 6, "ecg leads off"),
+        (33, None, "pressure 121/79 mmHg"),
+        (33, None, "alarm af raised"),
+    }
+
+
+def test_wfdb_annotations_and_checksums(tmp_path):
+    name = str(exported(tmp_path, "out.hea").with_suffix(""))
+    notes = wfdb.rdann(name, "pg")
+    assert set(zip(notes.sample.tolist(), notes.symbol, notes.aux_note, strict=True)) >= {
+        (450, "V", ""),
+        (500, '"', "(af"),
+        (1750, '"', "af)"),
+        (3000, '"', "(ecg gap"),
+    }
+    record = wfdb.rdrecord(name, physical=False)
+    assert record.calc_checksum() == [checksum % 65536 for checksum in record.checksum]
+    assert record.base_datetime == STARTED.replace(tzinfo=None)
+
+
+def test_csv_annotations_stay_text(tmp_path):
+    rows = list(
+        csv.reader(exported(tmp_path, "out.csv").with_suffix(".annotations.csv").read_text().splitlines())
+    )
+    assert ["25.000", "6.000", "ecg leads off"] in rows
+    assert ["3.000", "", "'=1+1"] in rows
+
+
+@pytest.mark.parametrize("name", ["out.edf", "out.hea", "out.csv"])
+@pytest.mark.parametrize(("rate_hz", "scale"), [(130.06, 1e-6), (513.625, -4000), (360, 0)])
+def test_odd_rates_and_ranges_survive(tmp_path, name, rate_hz, scale):
+    samples = ecg_counts() * float(scale)
+    track = Track(kind="ecg", rate_hz=rate_hz, length=len(samples), read=lambda a, b: (samples[a:b], None))
+    export(Recording(tracks=[track]), Annotations([], [], []), tmp_path / name)
+    with open_recording(tmp_path / name) as recording:
+        assert recording.rate_hz == pytest.approx(rate_hz, rel=1e-4)
+        back = recording.tracks[0].between(0, 999).samples
+    np.testing.assert_allclose(back[: len(samples)], samples, atol=np.ptp(samples) / 1e4 + 1e-9)
+    assert np.isnan(back[len(samples) :]).all()

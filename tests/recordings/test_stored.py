@@ -1,0 +1,123 @@
+"""WFDB and EDF, written by their own libraries."""
+
+from datetime import date
+
+import edfio
+import numpy as np
+import pytest
+import wfdb
+
+from pulsegate.common.errors import InputError
+from pulsegate.recordings import open_recording, stored
+from pulsegate.sensors.chunks import Waveform
+from tests.support.saved_forms import RATE_HZ, ecg_counts, pulse_counts
+
+ECG_MV = (ecg_counts() - 512) / 200
+PULSE = (90_000 - pulse_counts()) / 800
+
+
+@pytest.fixture(autouse=True)
+def small_pages(monkeypatch):
+    monkeypatch.setattr(stored, "_PAGE_VALUES", 4001)
+
+
+def write_wfdb(folder, names, signals, name="record", fmt="16"):
+    units = ["NU" if signal is PULSE else "mV" for signal in signals]
+    count = len(names)
+    wfdb.wrsamp(
+        name, RATE_HZ, units, names, np.column_stack(signals), fmt=[fmt] * count, adc_gain=[200] * count,
+        baseline=[0] * count, comments=["Erika Example"], write_dir=str(folder),
+    )  # fmt: skip
+    return folder / f"{name}.hea"
+
+
+def joined(recording, kind, block_s=3.3):
+    blocks = [
+        chunk for chunk in recording.blocks(block_s) if isinstance(chunk, Waveform) and chunk.kind == kind
+    ]
+    assert [block.start_s for block in blocks[1:]] == pytest.approx([block.end_s for block in blocks[:-1]])
+    return np.concatenate([block.samples for block in blocks])
+
+
+@pytest.mark.parametrize("fmt", ["16", "212", "516"])
+def test_wfdb_gives_the_best_lead_and_the_pulse(tmp_path, fmt):
+    path = write_wfdb(tmp_path, ["V5", "PLETH", "MLII"], [-ECG_MV, PULSE, ECG_MV], fmt=fmt)
+    with open_recording(path) as recording:
+        assert (recording.kind, recording.signals, recording.duration_s) == ("ecg", {"ecg", "ppg"}, 20)
+        assert recording.tracks[0].mv_per_unit == 1
+        np.testing.assert_allclose(joined(recording, "ecg"), ECG_MV, atol=1e-6)
+        np.testing.assert_allclose(joined(recording, "ppg"), PULSE, atol=0.003)
+        assert "Erika" not in str(recording.notes)
+    for name in (path.with_suffix(""), path.with_suffix(".dat")):
+        with open_recording(name, channel="v5") as recording:
+            np.testing.assert_allclose(joined(recording, "ecg"), -ECG_MV, atol=1e-6)
+
+
+def test_an_oddly_named_ecg_is_found_beside_a_pulse(tmp_path):
+    with open_recording(write_wfdb(tmp_path, ["PLETH", "V"], [PULSE, ECG_MV])) as recording:
+        assert [track.kind for track in recording.tracks] == ["ecg", "ppg"]
+
+
+def test_wfdb_segments_are_joined_and_missing_ones_are_gaps(tmp_path):
+    write_wfdb(tmp_path, ["II"], [ECG_MV], "one")
+    write_wfdb(tmp_path, ["V1", "II"], [ECG_MV, -ECG_MV], "two")
+    (tmp_path / "plan.hea").write_text("plan 2 250 0\n~ 0 200/mV 16 0 0 0 0 V1\n~ 0 200/mV 16 0 0 0 0 II\n")
+    (tmp_path / "all.hea").write_text("all/4 2 250 12000\nplan 0\none 5000\n~ 2000\ntwo 5000\n")
+    with open_recording(tmp_path / "all.hea") as recording:
+        expected = np.concatenate([ECG_MV, np.full(2000, np.nan), -ECG_MV])
+        np.testing.assert_allclose(joined(recording, "ecg"), expected, atol=1e-6)
+
+
+def test_wfdb_with_several_samples_a_frame_and_no_stated_length(tmp_path):
+    frames = np.column_stack([ecg_counts().reshape(-1, 2), pulse_counts()[::2] - 90_000])
+    frames.astype("<i2").tofile(tmp_path / "r.dat")
+    (tmp_path / "r.hea").write_text("r 2 125\nr.dat 16x2 1 16 0 0 0 0 ECG\nr.dat 16 1/NU 16 0 0 0 0 PPG\n")
+    with open_recording(tmp_path / "r.hea") as recording:
+        assert [track.rate_hz for track in recording.tracks] == [250, 125]
+        np.testing.assert_array_equal(joined(recording, "ecg"), ecg_counts())
+
+
+def test_a_cut_or_missing_signal_file_is_refused_on_opening(tmp_path):
+    path = write_wfdb(tmp_path, ["II"], [ECG_MV])
+    path.with_suffix(".dat").write_bytes(b"\0" * 100)
+    with pytest.raises(InputError, match="cut short"):
+        open_recording(path)
+    path.with_suffix(".dat").unlink()
+    with pytest.raises(InputError, match=r"record\.dat is missing"):
+        open_recording(path)
+
+
+def test_a_wrong_channel_lists_the_right_ones(tmp_path):
+    with pytest.raises(InputError, match=r"--channel one of: 1 \(II\), 2 \(PLETH\)"):
+        open_recording(write_wfdb(tmp_path, ["II", "PLETH"], [ECG_MV, PULSE]), channel=3)
+
+
+@pytest.mark.parametrize(
+    ("file_type", "signal_type"), [(edfio.Edf, edfio.EdfSignal), (edfio.Bdf, edfio.BdfSignal)]
+)
+def test_edf_and_bdf(tmp_path, file_type, signal_type):
+    signals = [
+        signal_type(-ECG_MV, RATE_HZ, label="EEG Fpz-Cz"),
+        signal_type(PULSE[::5], RATE_HZ / 5, label="Pleth"),
+        signal_type(ECG_MV * 1000, RATE_HZ, label="EKG", physical_dimension="uV"),
+    ]
+    patient = edfio.Patient(name="Erika_Example", birthdate=date(1951, 3, 3))
+    file_type(signals, patient=patient).write(tmp_path / "night.rec")
+    with open_recording(tmp_path / "night.rec") as recording:
+        assert [(track.kind, track.rate_hz) for track in recording.tracks] == [("ecg", 250), ("ppg", 50)]
+        np.testing.assert_allclose(
+            joined(recording, "ecg") * recording.tracks[0].mv_per_unit, ECG_MV, atol=1e-3
+        )
+        assert "Erika" not in str(recording.notes)
+
+
+def test_a_cut_edf_is_read_as_far_as_it_goes_and_one_with_breaks_is_refused(tmp_path):
+    whole = edfio.Edf([edfio.EdfSignal(ECG_MV, RATE_HZ, label="ECG")], annotations=[]).to_bytes()
+    path = tmp_path / "cut.edf"
+    path.write_bytes(whole[:-700])
+    with open_recording(path) as recording:
+        assert recording.duration_s == 18
+        assert "read what is there" in recording.notes[-1]
+    path.write_bytes(whole.replace(b"EDF+C", b"EDF+D").replace(b"+19\x14", b"+99\x14"))
+    with pytest.raises(InputError, match="discontinuous"):
+        open_recording(path)
