@@ -28,7 +28,7 @@ DEVICES = (5, 500, 5000)
 def write_inputs() -> None:
     """This runs apart, since a child would inherit its peak memory."""
     from pulsegate.hub.config import HubConfig
-    from pulsegate.hub.home import Home, hash_broker_password
+    from pulsegate.hub.state import HubState, hash_broker_password
     from pulsegate.hub.store.database import put
     from pulsegate.hub.store.people import add_people
     from pulsegate.hub.store.schema import broker_users
@@ -44,7 +44,7 @@ def write_inputs() -> None:
     password_hash = hash_broker_password("unused", bytes(12))
     for count in DEVICES:
         names = [f"bed-{number}" for number in range(count)]
-        with Home(Path(f"hub-{count}"), HubConfig()) as home, home.database.write() as connection:
+        with HubState(Path(f"hub-{count}"), HubConfig()) as state, state.database.write() as connection:
             add_people(connection, names)
             put(connection, broker_users, *({"name": name, "password_hash": password_hash} for name in names))
 

@@ -9,8 +9,8 @@ from pulsegate.common.errors import InputError
 from pulsegate.common.state_file import replace_file
 from pulsegate.gateway.protocol.broker import BrokerUrlError, parse_url
 from pulsegate.gateway.protocol.topics import check_device_id
-from pulsegate.hub.home import BRIDGE_PREFIX, Home, new_password
 from pulsegate.hub.ingest.lorawan import normal_eui
+from pulsegate.hub.state import BRIDGE_PREFIX, HubState, new_password
 from pulsegate.hub.store import removal
 from pulsegate.hub.store.people import NotFoundError, add_people, audit, digest, find_person
 from pulsegate.hub.store.schema import broker_users, deleted_names, devices
@@ -30,32 +30,32 @@ _BRIDGE_RADIO = """# Fill in both tables: docs/lora.md has the choices.
 
 
 def enrol(
-    home: Home, name: str, out: Path, actor: str, *, dev_eui: str | None = None, bridge: bool = False
+    state: HubState, name: str, out: Path, actor: str, *, dev_eui: str | None = None, bridge: bool = False
 ) -> None:
     """Write the folder that goes onto the device. The hub keeps only a hash of the password."""
     check_device_id(name)
     user, password = BRIDGE_PREFIX + name if bridge else name, new_password()
-    with home.database.write() as connection:
+    with state.database.write() as connection:
         if connection.scalar(select(broker_users.c.name).where(broker_users.c.name == user)):
             raise InputError(f"{name} is already enrolled. First run: pulsegate hub revoke {name}")
-        mqtt_section, files = _client_files(home, user, password)
+        mqtt_section, files = _client_files(state, user, password)
         if bridge:
-            audit(home.database, connection, actor, "enrol bridge", None, name)
+            audit(state.database, connection, actor, "enrol bridge", None, name)
             files["bridge.toml"] = f"version = 1\n\n{mqtt_section}\n{_BRIDGE_RADIO}"
         else:
             _admit_device(connection, name, dev_eui)
-            audit(home.database, connection, actor, "enrol", find_person(connection, name))
+            audit(state.database, connection, actor, "enrol", find_person(connection, name))
             files["gateway.toml"] = (
                 f'version = 1\ndevice = "{name}"\n\n{mqtt_section}\n'
-                f'[control]\nhub_key = "{home.public_key}"\n\n' + _SENSORS
+                f'[control]\nhub_key = "{state.public_key}"\n\n' + _SENSORS
             )
         _write_folder(out, files)
-        home.admit_to_broker(connection, user, password)
+        state.admit_to_broker(connection, user, password)
 
 
-def revoke(home: Home, name: str, actor: str) -> None:
+def revoke(state: HubState, name: str, actor: str) -> None:
     """The hub ignores the device at once, and the broker after its reload. The history stays."""
-    with home.database.write() as connection:
+    with state.database.write() as connection:
         was_bridge = connection.execute(
             delete(broker_users).where(broker_users.c.name == BRIDGE_PREFIX + name)
         )
@@ -64,21 +64,21 @@ def revoke(home: Home, name: str, actor: str) -> None:
         except NotFoundError:
             if not was_bridge.rowcount:
                 raise
-            audit(home.database, connection, actor, "revoke bridge", None, name)
+            audit(state.database, connection, actor, "revoke bridge", None, name)
         else:
             connection.execute(
                 devices.update().where(devices.c.id == person.id).values(revoked=True, dev_eui=None)
             )
             connection.execute(delete(broker_users).where(broker_users.c.name == name))
-            audit(home.database, connection, actor, "revoke", person)
-        home.write_broker_files(connection)
+            audit(state.database, connection, actor, "revoke", person)
+        state.write_broker_files(connection)
 
 
-def delete_person(home: Home, name: str, actor: str) -> None:
-    with home.database.read() as connection:
+def delete_person(state: HubState, name: str, actor: str) -> None:
+    with state.database.read() as connection:
         find_person(connection, name)
-    revoke(home, name, actor)
-    removal.delete_person(home.database, name, actor)
+    revoke(state, name, actor)
+    removal.delete_person(state.database, name, actor)
 
 
 def _admit_device(connection: Connection, name: str, dev_eui: str | None) -> None:
@@ -93,9 +93,9 @@ def _admit_device(connection: Connection, name: str, dev_eui: str | None) -> Non
     connection.execute(devices.update().where(devices.c.name == name).values(revoked=False, dev_eui=dev_eui))
 
 
-def _client_files(home: Home, user: str, password: str) -> tuple[str, dict[str, str]]:
+def _client_files(state: HubState, user: str, password: str) -> tuple[str, dict[str, str]]:
     """The `[mqtt]` section, and the files that it names."""
-    config = home.config
+    config = state.config
     url = config.enrol.broker_url or config.mqtt.url
     address, ca_file = parse_url(url), config.enrol.ca_file or config.mqtt.ca_file
     keys: dict[str, str | bool] = {"url": url, "username": user, "password_file": "password"}

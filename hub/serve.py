@@ -8,27 +8,27 @@ from pulsegate.common.logs import set_up_logging
 from pulsegate.common.signals import STOP_SIGNALS, handling
 from pulsegate.common.systemd import Notifier
 from pulsegate.hub.accounts import list_accounts
-from pulsegate.hub.home import Home
 from pulsegate.hub.service import Hub, Worker
+from pulsegate.hub.state import HubState
 
 LOOK_EVERY_S = 0.2
 
 
-def serve_hub(home: Home) -> None:
+def serve_hub(state: HubState) -> None:
     set_up_logging()
-    hub = Hub(home)
+    hub = Hub(state)
     print(f"The hub is at {hub.url}", flush=True)
-    if not any(kind == "user" for kind, _, _ in list_accounts(home.database)):
+    if not any(kind == "user" for kind, _, _ in list_accounts(state.database)):
         print("It has no user yet. Add one with: pulsegate hub user NAME --role admin", flush=True)
         if (
-            "NOTIFY_SOCKET" not in os.environ and home.config.address.is_loopback
+            "NOTIFY_SOCKET" not in os.environ and state.config.address.is_loopback
         ):  # A service's log holds no secrets.
             print(f"Until then, this link logs you in once: {hub.login_link()}", flush=True)
     _run_until_stopped(hub)
 
 
-def serve_worker(home: Home) -> None:
-    worker = Worker(home)
+def serve_worker(state: HubState) -> None:
+    worker = Worker(state)
     set_up_logging()
     _run_until_stopped(worker)
 

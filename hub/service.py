@@ -25,9 +25,9 @@ from pulsegate.hub.duties import outbox
 from pulsegate.hub.duties.loop import Loop
 from pulsegate.hub.duties.paging import Pager, load_targets
 from pulsegate.hub.duties.watch import Watch
-from pulsegate.hub.home import Home
 from pulsegate.hub.ingest.lorawan import TOPIC_FILTERS
 from pulsegate.hub.ingest.worker import BATCH_MESSAGES, IN_FLIGHT_MESSAGES, Ingest, subscriptions
+from pulsegate.hub.state import HubState
 from pulsegate.hub.store.removal import remove_old_data
 from pulsegate.hub.web.app import create_app
 from pulsegate.hub.web.context import Context
@@ -43,21 +43,21 @@ STOP_WAIT_S = 1.0
 class Worker:
     """Ingest alone. It keeps no session, or the broker would go on dealing it messages after it has gone."""
 
-    def __init__(self, home: Home, *, first: bool = False, session_expiry_s: int = 0) -> None:
-        if home.database.is_sqlite and not first:
+    def __init__(self, state: HubState, *, first: bool = False, session_expiry_s: int = 0) -> None:
+        if state.database.is_sqlite and not first:
             raise InputError(
                 'more ingest workers need PostgreSQL. Set database = "postgresql://..." in the config'
             )
-        self.home = home
-        self.ingest = Ingest(home.database, home.config.silent_after_s)
+        self.state = state
+        self.ingest = Ingest(state.database, state.config.silent_after_s)
         self._stop = threading.Event()
         self._vital_loops = [Loop("storing messages", self.ingest.step, BATCH_PAUSE_S, self._stop)]
         self._other_loops: list[Loop] = []
         self.connection = Connection(
-            home.broker,
-            f"_hub-{home.id}" + ("" if first else f"-{secrets.token_hex(3)}"),
+            state.broker,
+            f"_hub-{state.id}" + ("" if first else f"-{secrets.token_hex(3)}"),
             self.ingest,
-            subscriptions=subscriptions(shared=not home.database.is_sqlite, first_worker=first),
+            subscriptions=subscriptions(shared=not state.database.is_sqlite, first_worker=first),
             session_expiry_s=session_expiry_s,
             manual_ack=True,
             receive_maximum=IN_FLIGHT_MESSAGES,
@@ -99,14 +99,14 @@ class Worker:
 class Hub(Worker):
     """The first ingest worker, with the duties and the web page."""
 
-    def __init__(self, home: Home, session_expiry_s: int = SESSION_EXPIRY_S) -> None:
-        super().__init__(home, first=True, session_expiry_s=session_expiry_s)
-        config, database = home.config, home.database
+    def __init__(self, state: HubState, session_expiry_s: int = SESSION_EXPIRY_S) -> None:
+        super().__init__(state, first=True, session_expiry_s=session_expiry_s)
+        config, database = state.config, state.database
         targets = load_targets(config.notify)
         self._connections += [
             Connection(
                 server,
-                f"_hub-{home.id}-lorawan{number}",
+                f"_hub-{state.id}-lorawan{number}",
                 self.ingest,
                 subscriptions=TOPIC_FILTERS,
                 manual_ack=True,
@@ -114,10 +114,10 @@ class Hub(Worker):
             )
             for number, server in enumerate(config.lorawan)
         ]
-        context = Context(home, self.ingest, self._publish, self.problems, self._stop)
+        context = Context(state, self.ingest, self._publish, self.problems, self._stop)
         self._server = _web_server(context)
         with ExitStack() as resources:
-            resources.enter_context(_only_hub_in(home.folder))
+            resources.enter_context(_only_hub_in(state.folder))
             self._socket = resources.enter_context(_listen(config))
             self._resources = resources.pop_all()
         bound = config.address._replace(port=self._socket.getsockname()[1])
@@ -146,7 +146,7 @@ class Hub(Worker):
 
     def login_link(self) -> str:
         """It logs one browser in as an admin, within the hour."""
-        return create_login_link(self.home.database, self.url, "(hub)")
+        return create_login_link(self.state.database, self.url, "(hub)")
 
     @property
     def is_turning(self) -> bool:
@@ -167,10 +167,10 @@ class Hub(Worker):
 
     def _send(self) -> None:
         if self.connection.connected.is_set():
-            outbox.send_commands(self.home.database, self.home.key, self._publish)
-            outbox.erase_retained(self.home.database, self._publish)
+            outbox.send_commands(self.state.database, self.state.key, self._publish)
+            outbox.erase_retained(self.state.database, self._publish)
             if self.ingest.backlog < BATCH_MESSAGES:  # Or what looks missing may only be waiting.
-                outbox.ask_for_gaps(self.home.database, self._publish)
+                outbox.ask_for_gaps(self.state.database, self._publish)
 
 
 @contextmanager
@@ -178,8 +178,8 @@ def temporary_hub(broker: BrokerConfig) -> Iterator[Hub]:
     """A hub on a free loopback port, whose data goes when the block ends. See `Hub.login_link`."""
     with (
         tempfile.TemporaryDirectory(prefix="pulsegate-hub-") as folder,
-        Home(Path(folder), HubConfig(listen="127.0.0.1:0", mqtt=broker)) as home,
-        Hub(home, session_expiry_s=0) as hub,
+        HubState(Path(folder), HubConfig(listen="127.0.0.1:0", mqtt=broker)) as state,
+        Hub(state, session_expiry_s=0) as hub,
     ):
         hub.connection.connected.wait(5)
         yield hub
@@ -209,7 +209,7 @@ def _listen(config: HubConfig) -> socket.socket:
 
 
 def _web_server(context: Context) -> uvicorn.Server:
-    config = context.home.config
+    config = context.state.config
     settings = uvicorn.Config(
         create_app(context),
         log_config=None,

@@ -20,7 +20,7 @@ from benchmarks.fleet.devices import Fleet, name_of
 from benchmarks.fleet.history import fill
 from pulsegate.hub.accounts import create_login_link
 from pulsegate.hub.config import HubConfig
-from pulsegate.hub.home import Home
+from pulsegate.hub.state import HubState
 from pulsegate.hub.store.payloads import unpack
 from pulsegate.hub.store.schema import devices, messages, streams
 from tests.support.mosquitto import Mosquitto, free_port, wait_until
@@ -60,25 +60,25 @@ def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         url = stack.enter_context(Postgres()).new_database() if options.postgres else None
-        home = stack.enter_context(
-            Home(folder / "state", HubConfig(listen=f"127.0.0.1:{free_port()}", database=url))
+        state = stack.enter_context(
+            HubState(folder / "state", HubConfig(listen=f"127.0.0.1:{free_port()}", database=url))
         )
-        fill(home.database, options.devices, options.stored)
-        _report_size(home)
+        fill(state.database, options.devices, options.stored)
+        _report_size(state)
         broker = stack.enter_context(Mosquitto(folder))
-        command = [sys.executable, "-m", "pulsegate.cli", "hub", "--state", str(home.folder)]
+        command = [sys.executable, "-m", "pulsegate.cli", "hub", "--state", str(state.folder)]
         command += [
             "--broker",
             broker.url,
             "--listen",
-            home.config.listen,
+            state.config.listen,
             *(["--database", url] if url else []),
         ]
         hub = stack.enter_context(_running(command))
         workers = [stack.enter_context(_running([*command, "ingest"])) for _ in range(options.workers)]
-        wait_until(lambda: _is_healthy(home))
+        wait_until(lambda: _is_healthy(state))
         page = stack.enter_context(_browser())
-        page.goto(create_login_link(home.database, home.config.page_url, "benchmark"))
+        page.goto(create_login_link(state.database, state.config.page_url, "benchmark"))
 
         fleet = Fleet(broker.config, options.devices)
         stack.enter_context(fleet.connection)
@@ -89,14 +89,14 @@ def main() -> None:
         hub.kill()
         time.sleep(DOWN_S)
         stack.enter_context(_running(command))
-        _measure_recovery(home, fleet)
+        _measure_recovery(state, fleet)
 
 
-def _report_size(home: Home) -> None:
-    with home.database.read() as connection:
+def _report_size(state: HubState) -> None:
+    with state.database.read() as connection:
         count = connection.execute(select(func.count()).select_from(messages)).scalar_one()
-        if home.database.is_sqlite:
-            size_bytes = (home.folder / "hub.db").stat().st_size
+        if state.database.is_sqlite:
+            size_bytes = (state.folder / "hub.db").stat().st_size
         else:
             size_bytes = connection.execute(
                 select(func.pg_database_size(func.current_database()))
@@ -140,19 +140,19 @@ def _measure_views(page: Page) -> None:
         _report(f"{name}, painted", [painted_ms for _, painted_ms in each])
 
 
-def _measure_recovery(home: Home, fleet: Fleet) -> None:
+def _measure_recovery(state: HubState, fleet: Fleet) -> None:
     began_s = time.monotonic()
-    wait_until(lambda: _is_healthy(home))
-    _wait_for_journals(home, fleet)
+    wait_until(lambda: _is_healthy(state))
+    _wait_for_journals(state, fleet)
     print(f"Killed for {DOWN_S} s: whole again {time.monotonic() - began_s:.0f} s after the restart")
     fleet.is_measuring.clear()
     time.sleep(1)
-    _wait_for_journals(home, fleet)
+    _wait_for_journals(state, fleet)
 
     query = select(devices.c.name, messages.c.seq, messages.c.payload).select_from(
         streams.join(devices).join(messages, messages.c.stream_id == streams.c.id)
     )
-    with home.database.read() as connection:
+    with state.database.read() as connection:
         rows = connection.execute(query.where(streams.c.name == "benchmark")).all()
     intact = {
         (name, seq) for name, seq, payload in rows if unpack(payload) == fleet.journals[name][seq - 1].payload
@@ -164,7 +164,7 @@ def _measure_recovery(home: Home, fleet: Fleet) -> None:
     sys.exit(1 if lost or twice else 0)
 
 
-def _wait_for_journals(home: Home, fleet: Fleet) -> None:
+def _wait_for_journals(state: HubState, fleet: Fleet) -> None:
     """Until the hub holds all that the devices have journalled by now, or the time is up."""
     lengths = {name: len(journal) for name, journal in fleet.journals.items()}
     query = (
@@ -174,7 +174,7 @@ def _wait_for_journals(home: Home, fleet: Fleet) -> None:
     )
     for _ in range(RECOVERY_LIMIT_S):
         time.sleep(1)
-        with home.database.read() as connection:
+        with state.database.read() as connection:
             complete = {
                 name: gaps[0][0] - 1 if gaps else last for name, last, gaps in connection.execute(query).all()
             }
@@ -196,9 +196,9 @@ def _cpu_s(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def _is_healthy(home: Home) -> bool:
+def _is_healthy(state: HubState) -> bool:
     with suppress(httpx.TransportError):
-        return httpx.get(f"{home.config.page_url}/healthz", trust_env=False).is_success
+        return httpx.get(f"{state.config.page_url}/healthz", trust_env=False).is_success
     time.sleep(0.5)
     return False
 

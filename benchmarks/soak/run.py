@@ -10,7 +10,7 @@ from benchmarks.soak.outcome import Outcome, judge, whole_up_to
 from benchmarks.soak.story import BLOCK_S, HOUR_S, blocks_of
 from benchmarks.soak.ward import KILLS, OUTAGES, Usage, Ward
 from pulsegate.hub.config import HubConfig
-from pulsegate.hub.home import Home
+from pulsegate.hub.state import HubState
 from pulsegate.hub.store.database import Database
 from pulsegate.sensors.chunks import Chunk
 from tests.support.mosquitto import Mosquitto
@@ -28,22 +28,22 @@ def soak(folder: Path, hours: int, faults: int, seed: int) -> tuple[Outcome, lis
     quarter = hours * HOUR_S // BLOCK_S // (4 * faults)
     usages = []
     with (
-        Home(folder / "hub", HubConfig()) as home,
+        HubState(folder / "hub", HubConfig()) as state,
         Mosquitto(folder) as broker,
         Relay(broker.port) as uplink,
         closing(Ward(folder, broker, uplink, start_s)) as ward,
     ):
         for fault in islice(chain(KILLS, cycle(OUTAGES)), faults):
             _feed(ward, islice(blocks, quarter))
-            _wait_for_hub(ward, home.database, ALLOWED_LAG)
+            _wait_for_hub(ward, state.database, ALLOWED_LAG)
             with ward.suffering(fault):
                 _feed(ward, islice(blocks, quarter))
             _feed(ward, islice(blocks, 2 * quarter))
-            _wait_for_hub(ward, home.database, ALLOWED_LAG)
+            _wait_for_hub(ward, state.database, ALLOWED_LAG)
             usages.append(ward.usage())
         _feed(ward, blocks)
-        _wait_for_hub(ward, home.database, 0)
-        return judge(home.database, ward.last_seq(), start_s, hours), usages
+        _wait_for_hub(ward, state.database, 0)
+        return judge(state.database, ward.last_seq(), start_s, hours), usages
 
 
 def _feed(ward: Ward, blocks: Iterator[list[Chunk]]) -> None:

@@ -10,7 +10,7 @@ import typer
 from pulsegate.common.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
-    from pulsegate.hub.home import Home
+    from pulsegate.hub.state import HubState
 
 commands = typer.Typer()
 hub = typer.Typer(rich_markup_mode=None)
@@ -32,10 +32,10 @@ Pairs = Annotated[
 Role = Literal["viewer", "carer", "admin"]
 
 
-def _open(context: typer.Context) -> "Home":
+def _open(context: typer.Context) -> "HubState":
     """An option counts whether it stands before the subcommand or after it."""
     with needs_extra("hub"):
-        from pulsegate.hub.home import Home
+        from pulsegate.hub.state import HubState
     from pulsegate.common.state_dir import default_state_dir
     from pulsegate.hub.config import load_config
 
@@ -46,7 +46,7 @@ def _open(context: typer.Context) -> "Home":
     config = load_config(
         Path(config_file) if config_file else None, *map(given.get, ("broker", "listen", "database"))
     )
-    return context.with_resource(Home(Path(folder), config))
+    return context.with_resource(HubState(Path(folder), config))
 
 
 def _actor() -> str:
@@ -68,19 +68,19 @@ def serve(
 ) -> None:
     """Watch many devices: store their messages, serve the web page, and send notifications."""
     if context.invoked_subcommand is None:
-        home = _open(context)
+        hub_state = _open(context)
         with needs_extra("hub"):
             from pulsegate.hub.serve import serve_hub
-        serve_hub(home)
+        serve_hub(hub_state)
 
 
 @hub.command()
 def ingest(context: typer.Context, config: Config = None, state: State = None) -> None:
     """Run one more ingest worker beside a hub on PostgreSQL."""
-    home = _open(context)
+    hub_state = _open(context)
     from pulsegate.hub.serve import serve_worker
 
-    serve_worker(home)
+    serve_worker(hub_state)
 
 
 @hub.command()
@@ -100,25 +100,23 @@ def enrol(
     state: State = None,
 ) -> None:
     """Issue one device's credentials, broker ACL and config."""
-    home = _open(context)
+    hub_state = _open(context)
     from pulsegate.hub import enrolment
 
     out = out or Path(name)
-    enrolment.enrol(home, name, out, _actor(), dev_eui=dev_eui, bridge=bridge)
+    enrolment.enrol(hub_state, name, out, _actor(), dev_eui=dev_eui, bridge=bridge)
     print(f"Enrolled {name}. Copy {out} to it, then delete that folder here: it holds the password.")
-    print(f"The broker admits it once it has reloaded the files in {home.folder / 'broker'}.")
+    print(f"The broker admits it once it has reloaded the files in {hub_state.folder / 'broker'}.")
 
 
 @hub.command()
 def revoke(context: typer.Context, name: Name, config: Config = None, state: State = None) -> None:
     """Withdraw a device's credentials. Its history stays."""
-    home = _open(context)
+    hub_state = _open(context)
     from pulsegate.hub import enrolment
 
-    enrolment.revoke(home, name, _actor())
-    print(
-        f"Revoked {name}. The broker shuts it out once it has reloaded the files in {home.folder / 'broker'}."
-    )
+    enrolment.revoke(hub_state, name, _actor())
+    print(f"Revoked {name}. The broker shuts it out once it has reloaded {hub_state.folder / 'broker'}.")
 
 
 @hub.command()
@@ -130,22 +128,22 @@ def delete(
     state: State = None,
 ) -> None:
     """Revoke a device, and erase all that the hub holds about its person."""
-    home = _open(context)
+    hub_state = _open(context)
     from pulsegate.hub import enrolment
 
     if not yes and not (sys.stdin.isatty() and typer.confirm(f"Erase all data of {name} for good?")):
         raise InputError("nothing was deleted. Add --yes to delete without being asked")
-    enrolment.delete_person(home, name, _actor())
+    enrolment.delete_person(hub_state, name, _actor())
     print(f"Deleted {name}.")
 
 
 @hub.command()
 def show(context: typer.Context, name: Name, config: Config = None, state: State = None) -> None:
     """Print, as JSON, a device's level, what is in force on it, and how its commands ended."""
-    home = _open(context)
+    hub_state = _open(context)
     from pulsegate.hub.views.device import describe_device
 
-    print(describe_device(home.database, name))
+    print(describe_device(hub_state.database, name))
 
 
 @hub.command()
@@ -165,14 +163,14 @@ def profile(
 
 
 def _change_settings(
-    home: "Home", name: str, section: Literal["limits", "profile"], pairs: list[str]
+    hub_state: "HubState", name: str, section: Literal["limits", "profile"], pairs: list[str]
 ) -> None:
     from pulsegate.hub.commands import change_settings
 
     if odd := [pair for pair in pairs if "=" not in pair]:
         raise InputError(f"{odd[0]!r} is not KEY=VALUE. Put no space around the '='")
     changes = {key.strip().lower(): text for key, _, text in (pair.partition("=") for pair in pairs)}
-    change_settings(home.database, name, {section: changes}, _actor())
+    change_settings(hub_state.database, name, {section: changes}, _actor())
     print(f"Queued for {name}. See the outcome with: pulsegate hub show {name}")
 
 
@@ -191,12 +189,12 @@ def rollout(
     """Send a model bundle to devices."""
     if everyone == bool(names):
         raise InputError("name the devices, or give --all")
-    home = _open(context)
+    hub_state = _open(context)
     from pulsegate.gateway.protocol.commands import UpdateModel
     from pulsegate.hub.commands import reset_model, roll_out
 
     count = roll_out(
-        home.database,
+        hub_state.database,
         reset_model(bundle) if reset else UpdateModel.from_folder(Path(bundle)),
         names or None,
         _actor(),
@@ -213,14 +211,14 @@ def user(
     state: State = None,
 ) -> None:
     """Add a user, or change one. The password is asked for, or read from standard input."""
-    home = _open(context)
+    hub_state = _open(context)
     from pulsegate.hub.accounts import set_user
 
     if sys.stdin.isatty():
         password = typer.prompt("Password", hide_input=True, confirmation_prompt=True)
     else:
         password = sys.stdin.readline().rstrip("\r\n")
-    print(f"{name} can log in as {set_user(home.database, name, password, role, _actor())}.")
+    print(f"{name} can log in as {set_user(hub_state.database, name, password, role, _actor())}.")
 
 
 @hub.command()
@@ -228,10 +226,10 @@ def token(
     context: typer.Context, name: Name, role: Role = "viewer", config: Config = None, state: State = None
 ) -> None:
     """Print a new API token. It replaces an earlier one of that name."""
-    home = _open(context)
+    hub_state = _open(context)
     from pulsegate.hub.accounts import create_api_token
 
-    print(create_api_token(home.database, name, role, _actor()))
+    print(create_api_token(hub_state.database, name, role, _actor()))
 
 
 @hub.command()
@@ -244,28 +242,28 @@ def accounts(
     state: State = None,
 ) -> None:
     """List the users and API tokens."""
-    home = _open(context)
+    hub_state = _open(context)
     from pulsegate.hub.accounts import list_accounts, remove_account
 
     if remove:
-        remove_account(home.database, remove, _actor())
-    for kind, name, role in list_accounts(home.database):
+        remove_account(hub_state.database, remove, _actor())
+    for kind, name, role in list_accounts(hub_state.database):
         print(f"{kind:6} {role:7} {name}")
 
 
 @hub.command()
 def login_link(context: typer.Context, config: Config = None, state: State = None) -> None:
     """Print a link that logs one browser in as an admin, within the hour."""
-    home = _open(context)
+    hub_state = _open(context)
     from pulsegate.hub.accounts import create_login_link
 
-    print(create_login_link(home.database, home.config.page_url, _actor()))
+    print(create_login_link(hub_state.database, hub_state.config.page_url, _actor()))
 
 
 @hub.command()
 def test_notification(context: typer.Context, config: Config = None, state: State = None) -> None:
     """Send a test message to every notification target."""
-    home = _open(context)
+    hub_state = _open(context)
     from pulsegate.hub.duties.paging import send_tests
 
-    print(f"Delivered to {send_tests(home.config.notify)}.")
+    print(f"Delivered to {send_tests(hub_state.config.notify)}.")

@@ -117,7 +117,7 @@ def _start_hub(stack: ExitStack, mqtt: MqttConfig, console: Console, opens_brows
     has_desktop = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys()
     if opens_browser and has_desktop:
         threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
-    return hub.home.public_key
+    return hub.state.public_key
 
 
 def _run_together(gateways: list[Gateway], sources: list[Source]) -> None:

@@ -36,8 +36,8 @@ class Range(BaseModel):
     max: float
 
 
-class Step(BaseModel):
-    """A step with no data at all is left out."""
+class TrendPeriod(BaseModel):
+    """One `step_s` of the trends. A period with no data at all is left out."""
 
     time: datetime
     minutes: dict[Label, int] = Field(
@@ -58,7 +58,7 @@ class History(BaseModel):
     start: datetime
     end: datetime
     step_s: int
-    steps: list[Step]
+    steps: list[TrendPeriod]
     pressures: list[Pressure]
     episodes: list[Episode] = Field(description="The newest, up to the number asked for.")
     episode_count: int
@@ -93,7 +93,8 @@ def read_history(
         end=utc(end_s),
         step_s=step_s,
         steps=[
-            _step(index * step_s, some) for index, some in groupby(rows, lambda row: row["start_s"] // step_s)
+            _trend_period(index * step_s, some)
+            for index, some in groupby(rows, lambda row: row["start_s"] // step_s)
         ],
         pressures=list(read_pressures(connection, person, start_s, end_s)),
         episodes=read_episodes(connection, in_span, limit=episodes),
@@ -126,7 +127,7 @@ def read_pressures(
             last_s = row.time_s
 
 
-def _step(start_s: int, rows: Iterable[Sums]) -> Step:
+def _trend_period(start_s: int, rows: Iterable[Sums]) -> TrendPeriod:
     """LoRa reports fill in only what the full history does not cover yet."""
     minutes = dict.fromkeys(_WORST_FIRST, 0)
     shows_lora, sources = False, []
@@ -147,4 +148,4 @@ def _step(start_s: int, rows: Iterable[Sums]) -> Step:
                 min=min(row[lowest] for row in filled),
                 max=max(row[highest] for row in filled),
             )
-    return Step(time=utc(start_s), minutes=minutes, lora=shows_lora, measures=measures)
+    return TrendPeriod(time=utc(start_s), minutes=minutes, lora=shows_lora, measures=measures)

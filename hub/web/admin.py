@@ -77,13 +77,13 @@ def roll_out(hub: Hub, identity: Admin, rollout: Rollout) -> Queued:
 
 @router.post("/people/{name}/revoke", status_code=204)
 def revoke(hub: Hub, identity: Admin, name: Name) -> None:
-    enrolment.revoke(hub.home, name, identity.name)
+    enrolment.revoke(hub.state, name, identity.name)
 
 
 @router.delete("/people/{name}", status_code=204)
 def delete_person(hub: Hub, identity: Admin, name: Name) -> None:
     """Revoke the device, and erase all that it has sent. This cannot be undone."""
-    enrolment.delete_person(hub.home, name, identity.name)
+    enrolment.delete_person(hub.state, name, identity.name)
 
 
 @router.get("/audit")

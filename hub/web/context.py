@@ -11,8 +11,8 @@ from fastapi import Depends, HTTPException, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from pulsegate.hub.accounts import ROLES, Identity, Logins, Role, identify
-from pulsegate.hub.home import Home
 from pulsegate.hub.ingest.worker import Ingest
+from pulsegate.hub.state import HubState
 from pulsegate.hub.store.database import Database
 from pulsegate.hub.store.people import AnyRow, audit, digest, find_person
 
@@ -22,7 +22,7 @@ PLAIN_TEXT = r"^[^\x00]*$"
 
 @dataclass
 class Context:
-    home: Home
+    state: HubState
     ingest: Ingest
     publish: Callable[[str, bytes, bool], bool]
     problems: Callable[[], list[str]]
@@ -31,12 +31,12 @@ class Context:
 
     @property
     def database(self) -> Database:
-        return self.home.database
+        return self.state.database
 
     @property
     def cookie_name(self) -> str:
         """Browsers share cookies between ports, so two hubs on one host need two names."""
-        return f"pulsegate_{self.home.id}"
+        return f"pulsegate_{self.state.id}"
 
     @cached_property
     def logins(self) -> Logins:

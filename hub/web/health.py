@@ -92,7 +92,7 @@ def metrics(hub: Hub, _: Viewer) -> Response:
 def _changes(hub: Context, revision: int) -> Changes:
     with hub.database.read() as connection:
         unseen_alarms = count_unseen_alarms(connection)
-    notifies = bool(hub.home.config.notify.urls)
+    notifies = bool(hub.state.config.notify.urls)
     return Changes(revision=revision, unseen_alarms=unseen_alarms, problems=_problems(hub), notifies=notifies)
 
 

@@ -58,5 +58,5 @@ def follow_login_link(hub: Hub, token: str = "") -> Response:
 
 
 def _set_cookie(hub: Context, response: Response, token: str) -> None:
-    life_s, secure = int(accounts.LIFE_S["session"] or 0), hub.home.config.uses_https
+    life_s, secure = int(accounts.LIFE_S["session"] or 0), hub.state.config.uses_https
     response.set_cookie(hub.cookie_name, token, life_s, secure=secure, httponly=True, samesite="strict")

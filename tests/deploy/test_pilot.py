@@ -16,7 +16,7 @@ from pulsegate.gateway.protocol.commands import MAX_COMMAND_BYTES
 from pulsegate.gateway.protocol.connection import Connection, Listener
 from pulsegate.hub import enrolment
 from pulsegate.hub.config import load_config as load_hub_config
-from pulsegate.hub.home import Home
+from pulsegate.hub.state import HubState
 from tests.support import bundles
 from tests.support.command import finished, started
 from tests.support.mosquitto import Mosquitto, Subscriber, free_port, wait_until
@@ -45,9 +45,11 @@ class Pilot:
         config_file = folder / "certs/hub.toml"
         config_file.write_text(text.replace("@HOST@:8883", f"127.0.0.1:{tls_port}"))
         self.environment = {"PULSEGATE_HUB_CONFIG": str(config_file), "STATE_DIRECTORY": str(folder / "hub")}
-        self.home = stack.enter_context(Home(folder / "hub", load_hub_config(config_file, None, None, None)))
+        self.state = stack.enter_context(
+            HubState(folder / "hub", load_hub_config(config_file, None, None, None))
+        )
         for name in ("home-01", "home-02"):
-            enrolment.enrol(self.home, name, folder / name, "test")
+            enrolment.enrol(self.state, name, folder / name, "test")
         (folder / "pulsegate").mkdir()
         self.sync_access()
         stack.enter_context(self.broker)
@@ -102,7 +104,7 @@ def test_only_an_enrolled_login_over_verified_tls_gets_in(pilot):
 
 def test_a_device_speaks_only_for_itself_and_hears_only_its_own_commands(pilot):
     with (
-        Subscriber(pilot.home.broker, "pulsegate/v1/#") as hub,
+        Subscriber(pilot.state.broker, "pulsegate/v1/#") as hub,
         Subscriber(pilot.login_of("home-01"), "#") as device,
     ):
         for topic in ("home-02/risk", "home-02/command", "home-01/command", "home-01/lora", "home-01/risk"):
@@ -123,7 +125,7 @@ def test_a_device_cannot_take_over_another_ones_session(pilot):
 
 def test_revoking_throws_a_connected_device_off_and_keeps_it_out(pilot):
     with connected(pilot.login_of("home-01")) as revoked, connected(pilot.login_of("home-02")) as other:
-        enrolment.revoke(pilot.home, "home-01", "test")
+        enrolment.revoke(pilot.state, "home-01", "test")
         pilot.sync_access()
         wait_until(lambda: revoked.refused)
         assert other.problem is None
@@ -143,7 +145,7 @@ def test_the_hub_changes_limits_and_models_on_a_running_gateway(pilot, tmp_path)
 
     pilot.hub("limits", "home-01", "systolic_severe_high_mmhg=160")  # While the device is still off.
     with (
-        Subscriber(pilot.home.broker, "pulsegate/v1/#") as heard,
+        Subscriber(pilot.state.broker, "pulsegate/v1/#") as heard,
         NotifySocket(watchdog_s=30) as systemd,
         started(
             tmp_path,

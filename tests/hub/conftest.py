@@ -5,8 +5,8 @@ import pytest
 
 from pulsegate.hub.accounts import create_api_token
 from pulsegate.hub.config import HubConfig
-from pulsegate.hub.home import Home
 from pulsegate.hub.service import Hub
+from pulsegate.hub.state import HubState
 from tests.support.hub import Site
 from tests.support.mosquitto import wait_until
 from tests.support.postgres import Postgres
@@ -41,11 +41,11 @@ def start_hub(tmp_path, broker, stack):
 
     def start(**settings):
         config = HubConfig(listen="127.0.0.1:0", mqtt=broker.config, **settings)
-        home = stack.enter_context(Home(tmp_path / "state", config))
-        hub = stack.enter_context(Hub(home))
+        state = stack.enter_context(HubState(tmp_path / "state", config))
+        hub = stack.enter_context(Hub(state))
 
         def client(role=None):
-            token = role and create_api_token(home.database, role, role, "test")
+            token = role and create_api_token(state.database, role, role, "test")
             headers = {"Authorization": f"Bearer {token}"} if role else {}
             return stack.enter_context(
                 httpx.Client(base_url=f"{hub.url}/api/v1/", headers=headers, timeout=60, trust_env=False)

@@ -21,15 +21,19 @@ FOR_CARERS = {("post", "/api/v1/alarms/{alarm_id}/acknowledge")}
 def tell_a_day(hub):
     device = Speaker("home-1", time.time)
     pressure = {"systolic_mmhg": 131, "diastolic_mmhg": 82, "pressure_age_s": 20}
-    hear(hub.home, device.risk(None, "warming_up", ago_s=90), device.vitals(90, reasons=["warming_up"]))
+    hear(hub.state, device.risk(None, "warming_up", ago_s=90), device.vitals(90, reasons=["warming_up"]))
     hear(
-        hub.home,
+        hub.state,
         device.risk(0, ago_s=70),
         device.risk(0, ago_s=60),
         device.vitals(60, heart_rate_bpm=70, spo2_percent=97, **pressure),
     )
     hear(
-        hub.home, device.risk(2, "=1+1"), device.alarm(), device.vitals(heart_rate_bpm=171.5), device.status()
+        hub.state,
+        device.risk(2, "=1+1"),
+        device.alarm(),
+        device.vitals(heart_rate_bpm=171.5),
+        device.status(),
     )
 
 
@@ -53,7 +57,7 @@ def test_every_route_needs_a_login_and_the_right_role(hub):
 
 def test_sessions_csrf_and_logging_out(hub):
     tell_a_day(hub)
-    accounts.set_user(hub.home.database, "Night", PASSWORD, "carer", "test")
+    accounts.set_user(hub.state.database, "Night", PASSWORD, "carer", "test")
     browser, credentials = hub.client(), {"name": " NIGHT", "password": PASSWORD}
     as_form = browser.post(
         "session",
@@ -70,7 +74,7 @@ def test_sessions_csrf_and_logging_out(hub):
     assert browser.get("alarms/1").json().items() >= {"acknowledged_by": "night", "note": "Rang"}.items()
 
     kept = dict(browser.cookies)
-    stored = b"".join(path.read_bytes() for path in hub.home.folder.glob("hub.db*"))
+    stored = b"".join(path.read_bytes() for path in hub.state.folder.glob("hub.db*"))
     assert not [secret for secret in (PASSWORD, *kept.values()) if secret.encode() in stored]
     browser.delete("session")
     browser.cookies = kept
@@ -157,7 +161,7 @@ def test_exports(start_hub, database_url, monkeypatch):
 def test_health_and_metrics(start_hub, database_url, broker):
     hub = start_hub(database=database_url)
     tell_a_day(hub)
-    hear(hub.home, ("pulsegate/v1/home-1/risk", b"?"))
+    hear(hub.state, ("pulsegate/v1/home-1/risk", b"?"))
     viewer = hub.client("viewer")
     families = text_string_to_metric_families(viewer.get(f"{hub.url}/metrics").text)
     values = {

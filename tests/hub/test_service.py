@@ -17,8 +17,8 @@ from pulsegate.common.errors import InputError
 from pulsegate.gateway.config import load_config
 from pulsegate.gateway.protocol.connection import Connection, Listener
 from pulsegate.hub.config import HubConfig, NotifyConfig
-from pulsegate.hub.home import Home
 from pulsegate.hub.service import Hub, Worker
+from pulsegate.hub.state import HubState
 from pulsegate.hub.store.database import read_counters
 from tests.support import bundles
 from tests.support.command import started
@@ -41,8 +41,8 @@ def command(tmp_path):
     return run
 
 
-def counters(home):
-    with home.database.read() as connection:
+def counters(state):
+    with state.database.read() as connection:
         return read_counters(connection)
 
 
@@ -52,9 +52,9 @@ def publish(link, *said):
 
 
 def test_a_killed_hub_loses_nothing(tmp_path, broker, database_url, stack):
-    home = stack.enter_context(Home(tmp_path / "state", HubConfig(database=database_url)))
+    state = stack.enter_context(HubState(tmp_path / "state", HubConfig(database=database_url)))
     link = stack.enter_context(Subscriber(broker.config, "pulsegate/v1/+/command"))
-    options = ["hub", "--broker", broker.url, "--listen", "127.0.0.1:0", "--state", home.folder]
+    options = ["hub", "--broker", broker.url, "--listen", "127.0.0.1:0", "--state", state.folder]
     options += ["--database", database_url] if database_url else []
     device = Speaker("home-1", time.time)
     journal = [device.risk(0) for _ in range(300)]
@@ -63,14 +63,14 @@ def test_a_killed_hub_loses_nothing(tmp_path, broker, database_url, stack):
         wait_until(lambda: httpx.get(f"{url}/healthz", timeout=60, trust_env=False).is_success)
         assert "/login?token=" in first.output()
         publish(link, *journal[:200])
-        wait_until(lambda: counters(home).get("stored"))
+        wait_until(lambda: counters(state).get("stored"))
     publish(link, *journal[200:290], device.status())  # The last ten are lost on the way.
 
     notify = stack.enter_context(NotifySocket(watchdog_s=1))
     with started(tmp_path, *options, env=notify.environment) as second:
         request = link.wait_for("command", command="resend", last_seq=300)
         publish(link, *journal[request["first_seq"] - 1 :])
-        wait_until(lambda: counters(home)["stored"] == 300)
+        wait_until(lambda: counters(state)["stored"] == 300)
         wait_until(lambda: notify.lines().count("WATCHDOG=1") > 1)
         second.terminate()
         assert second.wait(60) == 0
@@ -81,7 +81,7 @@ def test_a_killed_hub_loses_nothing(tmp_path, broker, database_url, stack):
 def test_workers_share_the_messages_and_outlast_a_database_restart(start_hub, postgres, broker, stack):
     phone = stack.enter_context(Phone())
     hub = start_hub(database=postgres.new_database(), notify=NotifyConfig(urls=[phone.url]))
-    worker = stack.enter_context(Worker(hub.home))
+    worker = stack.enter_context(Worker(hub.state))
     wait_until(worker.connection.connected.is_set)
     link, device = stack.enter_context(Subscriber(broker.config)), Speaker("home-1", time.time)
     viewer = hub.client("viewer")
@@ -92,7 +92,7 @@ def test_workers_share_the_messages_and_outlast_a_database_restart(start_hub, po
         assert viewer.get(f"{hub.url}/healthz").status_code == 503
     finally:
         postgres.start()
-    wait_until(lambda: counters(hub.home).items() >= {"stored": 101, "repeated": 1}.items())
+    wait_until(lambda: counters(hub.state).items() >= {"stored": 101, "repeated": 1}.items())
     assert wait_until(lambda: phone.titles) == ["HIGH home-1: No heartbeat for 4 s"]
 
 
@@ -195,7 +195,7 @@ def test_a_forgotten_database_option_is_refused(command, tmp_path):
 
 def test_a_second_hub_in_one_folder_is_refused(hub):
     with pytest.raises(InputError, match="already running"):
-        Hub(hub.home)
+        Hub(hub.state)
 
 
 def test_https(start_hub, tmp_path, stack):

@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from sqlalchemy import select
 
 from pulsegate.hub.duties.watch import Watch
-from pulsegate.hub.home import Home
 from pulsegate.hub.ingest.arrivals import Delivery
 from pulsegate.hub.ingest.worker import store_deliveries
+from pulsegate.hub.state import HubState
 from pulsegate.hub.store.database import read_counters
 from pulsegate.hub.store.people import find_person
 from pulsegate.hub.views.history import read_history
@@ -17,13 +17,13 @@ from pulsegate.hub.views.triage import read_person, read_triage
 from tests.support.speaker import Speaker
 
 
-def hear(home, *said, retained=False):
+def hear(state, *said, retained=False):
     """Store messages as if the broker had just delivered them."""
-    deliveries = [Delivery(topic, payload, retained, home.database.clock()) for topic, payload in said]
-    store_deliveries(home.database, deliveries, home.config.silent_after_s)
+    deliveries = [Delivery(topic, payload, retained, state.database.clock()) for topic, payload in said]
+    store_deliveries(state.database, deliveries, state.config.silent_after_s)
 
 
-class Site(Home):
+class Site(HubState):
     hear = hear
 
     def __init__(self, folder, config):

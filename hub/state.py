@@ -31,7 +31,7 @@ PBKDF2_ROUNDS = 101
 """Mosquitto's default. The passwords are 192 random bits, so more rounds would only slow the broker."""
 
 
-class Home:
+class HubState:
     """Opens the state folder, and makes whatever it lacks."""
 
     def __init__(self, folder: Path, config: HubConfig, clock: Clock = time.time) -> None:
