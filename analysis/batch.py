@@ -44,7 +44,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AnalysedFile:
     result: Analysis | Failure
     report_section: str = ""
 
@@ -67,7 +67,7 @@ def _is_recording(file: Path, folder: Path) -> bool:
 
 def run_job(
     job: Job, file: str, on_progress: Callable[[str, float], None] = lambda step, share: None
-) -> Outcome:
+) -> AnalysedFile:
     """Analyse one file and write what the job asks for. A file that can't be read is a `Failure`."""
     models, section = job.models, ""
     name = os.fsencode(file).decode(errors="replace")  # JSON and HTML can hold valid text only.
@@ -98,12 +98,14 @@ def run_job(
 
                 write_tables(analysis, recording.rate_hz, job.csv_dir, job.annotations_dir)
     except InputError as error:
-        return Outcome(Failure(name, str(error).removeprefix(f"{file}: ").removeprefix(f"{name}: ")))
-    return Outcome(analysis, section)
+        return AnalysedFile(Failure(name, str(error).removeprefix(f"{file}: ").removeprefix(f"{name}: ")))
+    return AnalysedFile(analysis, section)
 
 
 @contextmanager
-def run_jobs(job: Job, files: Sequence[str], processes: int | None = None) -> Iterator[Iterator[Outcome]]:
+def run_jobs(
+    job: Job, files: Sequence[str], processes: int | None = None
+) -> Iterator[Iterator[AnalysedFile]]:
     """The outcomes in the order of `files`. By default there is a process for each core."""
     check_names(job, files)
     processes = min(processes or _core_count(), len(files))

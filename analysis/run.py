@@ -37,7 +37,7 @@ def refuse_if_too_short(analysis: Analysis) -> None:
     if shows_nothing and analysis.duration_s < SHORTEST_S:
         raise InputError(
             f"{analysis.file}: it lasts {analysis.duration_s:.1f} s, too short to show a heart rate. "
-            "Record 10 s or more, or check --rate."
+            "Record 10 s or more, or check `rate_hz=`."
         )
 
 

@@ -90,7 +90,7 @@ def summary(analysis: Analysis) -> str:
         for episode in most_serious(analysis, _LISTED_EPISODES)
     ]
     if more := len(analysis.episodes) - len(episodes):
-        episodes.append(f"and {more} more: see --report or --json")
+        episodes.append(f"and {more} more, which the report and the JSON list")
     for title, lines in (("Episodes", episodes), ("Notes", analysis.notes)):
         rows += [("" if number else title, line) for number, line in enumerate(lines)]
     return "\n".join(

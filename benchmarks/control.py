@@ -29,7 +29,7 @@ KEY = Ed25519PrivateKey.generate()
 FORGERIES = 5000
 
 
-class Bench:
+class ControlledGateway:
     def __init__(self, folder: Path, broker_url: str, heard: Subscriber) -> None:
         self._config_file, self._heard = folder / "gateway.toml", heard
         self._config = (
@@ -105,15 +105,15 @@ def report(name: str, times_s: list[float], missed: object = "") -> None:
     print(f"| {name} | {len(times_s)} | {statistics.median(times_s):.2f} | {max(times_s):.2f} | {missed} |")
 
 
-def measure(bench: Bench, name: str, action: Callable[[int], None], runs: int) -> None:
-    missed_before, times_s = bench.status["dropped_samples"], []
+def measure(gateway: ControlledGateway, name: str, action: Callable[[int], None], runs: int) -> None:
+    missed_before, times_s = gateway.status["dropped_samples"], []
     for turn in range(runs):
         started_s = time.monotonic()
         action(turn)
         times_s.append(time.monotonic() - started_s)
     time.sleep(7)  # The count reaches the status only every 5 s.
-    bench.reload(0)  # Brings a fresh status.
-    report(name, times_s, bench.status["dropped_samples"] - missed_before)
+    gateway.reload(0)  # Brings a fresh status.
+    report(name, times_s, gateway.status["dropped_samples"] - missed_before)
 
 
 def main() -> None:
@@ -123,21 +123,21 @@ def main() -> None:
         Mosquitto(Path(folder), "allow_anonymous true\nmax_queued_messages 0") as broker,
         Subscriber(broker.config, "pulsegate/v1/+/status") as heard,
     ):
-        bench = Bench(Path(folder), broker.url, heard)
-        with bench.running():
+        gateway = ControlledGateway(Path(folder), broker.url, heard)
+        with gateway.running():
             time.sleep(7)
-            bench.reload(0)
-            measure(bench, "Nothing, for as long as the reloads", lambda _: time.sleep(0.5), 100)
-            measure(bench, "SIGHUP, until `status` shows the new limit", bench.reload, 100)
-            measure(bench, "Signed settings, until `done`", bench.change_limit, 20)
-            measure(bench, "The shipped ECG bundle, until `done`", bench.roll_out, 3)
-            print(bench.status["sensors"], file=sys.stderr)
-            measure(bench, f"{FORGERIES:,} forged commands, until counted", bench.forge, 1)
+            gateway.reload(0)
+            measure(gateway, "Nothing, for as long as the reloads", lambda _: time.sleep(0.5), 100)
+            measure(gateway, "SIGHUP, until `status` shows the new limit", gateway.reload, 100)
+            measure(gateway, "Signed settings, until `done`", gateway.change_limit, 20)
+            measure(gateway, "The shipped ECG bundle, until `done`", gateway.roll_out, 3)
+            print(gateway.status["sensors"], file=sys.stderr)
+            measure(gateway, f"{FORGERIES:,} forged commands, until counted", gateway.forge, 1)
         for during_trial in (False, True):
             times_s = []
             for _ in range(5):
-                with bench.running():
-                    times_s.append(bench.stop_s(during_trial))
+                with gateway.running():
+                    times_s.append(gateway.stop_s(during_trial))
             report("SIGTERM" + " during a model's trial" * during_trial, times_s)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from pulsegate.cli import commands
+from pulsegate.cli.flags import with_flags
 from pulsegate.common.program import as_program
 
 
@@ -40,5 +41,5 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    with as_program():
+    with as_program(with_flags):
         build_app()(prog_name="pulsegate")

@@ -5,8 +5,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-class InputError(Exception):
-    """The user must change something. The message names the cause and the fix; the exit status is 2."""
+class PulsegateError(Exception):
+    """The root of every error that pulsegate raises on purpose."""
+
+
+class InputError(PulsegateError):
+    """The user must change something. The message names the cause and the fix; the exit status is 2.
+
+    Outside `cli/`, a message names an argument as Python does, like `rate_hz=` or `replace=True`, backticks
+    included. The command shows its own flag in that place.
+    """
 
 
 @contextmanager

@@ -135,8 +135,6 @@ def write_config(
     device = socket.gethostname().partition(".")[0] if device is None else device
     check_device_id(device)
     parse_url(broker)
-    if not sensors:
-        raise InputError("No sensor is left. Name one with --ecg, --pulse, --pressure or --ultrasonic.")
     text = render_config(device, broker, plaintext, adc, sensors, path.absolute().is_relative_to("/etc"))
     try:
         msgspec.convert(tomllib.loads(text), Config, dec_hook=lambda _, name: Path(name))
@@ -147,5 +145,7 @@ def write_config(
         raise InputError(str(error).partition(" - at `$")[0]) from error
     except OSError as error:
         if isinstance(error, FileExistsError) and path.is_file():
-            raise InputError(f"{path} exists. Name another file, or replace it with --force.") from error
+            raise InputError(
+                f"{path} exists. Name another file, or replace it with `replace=True`."
+            ) from error
         raise InputError(f"cannot write {path}: {error.strerror}") from error

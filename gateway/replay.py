@@ -75,7 +75,7 @@ def _timeline(duration_s: float, speed: float, start: datetime | None) -> Replay
     if start is None:  # The end of the recording falls on the moment that it is replayed, or before.
         return ReplayTimeline(datetime.now(UTC) - timedelta(seconds=duration_s * max(1 - 1 / speed, 0)))
     if not 1900 <= start.year <= 2200:
-        raise InputError(f"--start is in the year {start.year}. Use one from 1900 to 2200")
+        raise InputError(f"`start=` is in the year {start.year}. Use one from 1900 to 2200")
     return ReplayTimeline(start.astimezone(UTC), is_synced=lambda: True)
 
 

@@ -12,7 +12,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 from sqlalchemy import Connection, delete, or_, select
 
-from pulsegate.common.errors import InputError
+from pulsegate.common.errors import InputError, PulsegateError
 from pulsegate.hub.store.database import Database, put
 from pulsegate.hub.store.people import NotFoundError, audit, digest
 from pulsegate.hub.store.schema import tokens, users
@@ -38,7 +38,7 @@ class Identity(NamedTuple):
     role: Role
 
 
-class TooManyAttemptsError(Exception):
+class TooManyAttemptsError(PulsegateError):
     pass
 
 

@@ -85,7 +85,7 @@ def _admit_device(connection: Connection, name: str, dev_eui: str | None) -> Non
     try:
         dev_eui = normal_eui(dev_eui) if dev_eui else None
     except ValueError as error:
-        raise InputError(f"bad --dev-eui {dev_eui!r}: {error}") from error
+        raise InputError(f"bad `dev_eui=` {dev_eui!r}: {error}") from error
     if dev_eui and (owner := connection.scalar(select(devices.c.name).where(devices.c.dev_eui == dev_eui))):
         raise InputError(f"the DevEUI {dev_eui} belongs to {owner}. First run: pulsegate hub revoke {owner}")
     connection.execute(delete(deleted_names).where(deleted_names.c.digest == digest(name)))
@@ -116,10 +116,10 @@ def _write_folder(out: Path, files: dict[str, str]) -> None:
     try:
         out.mkdir(mode=0o700, parents=True, exist_ok=True)
         if any(out.iterdir()):
-            raise InputError(f"{out} is not empty. Name a new folder with --out")
+            raise InputError(f"{out} is not empty. Name a new folder with `out=`")
         for name, text in files.items():
             replace_file(out / name, text.encode())
     except OSError as error:
         raise InputError(
-            f"cannot write to {out}: {error.strerror}. Name another folder with --out"
+            f"cannot write to {out}: {error.strerror}. Name another folder with `out=`"
         ) from error

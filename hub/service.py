@@ -192,7 +192,7 @@ def _only_hub_in(folder: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
             raise InputError(
-                f"a hub is already running in {folder}. Stop it, or give another --state"
+                f"a hub is already running in {folder}. Stop it, or give another `state=`"
             ) from error
         yield
 
@@ -203,7 +203,7 @@ def _listen(config: HubConfig) -> socket.socket:
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         listener = socket.create_server((address.host, address.port), family=family)
     except OSError as error:
-        raise InputError(f"cannot listen on {address}: {error.strerror}. Choose another --listen") from error
+        raise InputError(f"cannot listen on {address}: {error.strerror}. Choose another `listen=`") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each answer waits 40 ms.
     return listener
 

@@ -108,7 +108,7 @@ def _open_database(folder: Path, url: str | None, clock: Clock) -> Database:
     marker = folder / "database-is-elsewhere"
     if not url and marker.exists():
         raise InputError(
-            f"the hub in {folder} has its database elsewhere. Give the same --config or --database as "
+            f"the hub in {folder} has its database elsewhere. Give the same `config=` or `database=` as "
             f"the hub has, or delete {marker} to use SQLite in that folder"
         )
     database = Database(url or folder / "hub.db", clock)

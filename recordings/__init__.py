@@ -32,7 +32,7 @@ def open_recording(
 ) -> Recording:
     """Open WFDB, EDF, text or one of pulsegate's own recordings. `channel` is a name, or counts from 1."""
     if rate_hz is not None and not 0 < rate_hz < math.inf:
-        raise InputError(f"--rate must be a positive number of samples a second, not {rate_hz:g}.")
+        raise InputError(f"`rate_hz=` must be a positive number of samples a second, not {rate_hz:g}.")
     wanted = None if channel is None else str(channel)
     request = Request(kind=kind, channel=wanted, rate_hz=rate_hz, on_progress=on_progress)
     try:

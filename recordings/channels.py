@@ -90,7 +90,7 @@ def listing(channels: Sequence[Channel]) -> str:
 
 
 def find(channels: Sequence[Channel], wanted: str) -> Channel:
-    """The channel that `--channel` names."""
+    """The channel that the user names."""
     for matches in (
         lambda channel: str(channel.number) == wanted.strip(),
         lambda channel: channel.name.casefold() == wanted.strip().casefold(),
@@ -98,7 +98,7 @@ def find(channels: Sequence[Channel], wanted: str) -> Channel:
     ):
         if found := list(filter(matches, channels)):
             return found[0]
-    raise InputError(f"it has no signal {wanted!r}. Give --channel one of: {listing(channels)}.")
+    raise InputError(f"it has no signal {wanted!r}. Give `channel=` one of: {listing(channels)}.")
 
 
 def choose(
@@ -139,12 +139,12 @@ def choose(
             return [best]
     if expected and len(unnamed) == 1 and not seen:
         return [(expected, unnamed[0])]
-    flags = ["--channel NAME or NUMBER"] * (len(channels) > 1) + ["--kind ecg, ppg or cuff"] * (
+    flags = ["`channel=` NAME or NUMBER"] * (len(channels) > 1) + ["`kind=` ecg, ppg or cuff"] * (
         not request.kind
     )
     cause = "neither names nor content show which signal to read"
     if agreeing:
-        cause, flags = "a smooth wave may be a pulse or a ventricular rhythm's ECG", ["--kind ppg or ecg"]
+        cause, flags = "a smooth wave may be a pulse or a ventricular rhythm's ECG", ["`kind=` ppg or ecg"]
     raise InputError(f"{cause}. Give {' and '.join(flags)}. Its signals: {listing(channels)}.")
 
 

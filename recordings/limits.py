@@ -23,7 +23,9 @@ def check_sampling(kind: SignalKind, rate_hz: float, length: int) -> None:
             f"Record {kind} at {MIN_RATE_HZ[kind]:g} Hz or more."
         )
     if not rate_hz <= MAX_RATE_HZ:
-        raise InputError(f"its rate, {rate_hz:.6g} Hz, is over the limit of {MAX_RATE_HZ} Hz. Check --rate.")
+        raise InputError(
+            f"its rate, {rate_hz:.6g} Hz, is over the limit of {MAX_RATE_HZ} Hz. Check `rate_hz=`."
+        )
     if length / rate_hz > MAX_DURATION_S:
         raise InputError(
             f"it spans {length / rate_hz / 86_400:.0f} days, over the limit of "

@@ -72,7 +72,7 @@ def from_stored(
     header_hz = signals[choices[0][1].number - 1].rate_hz
     speed = request.rate_hz / header_hz if request.rate_hz and header_hz else 1
     if abs(speed - 1) > 0.01:
-        notes.append(f"Its header says {header_hz:g} Hz; --rate was used instead.")
+        notes.append(f"Its header says {header_hz:g} Hz; the given rate was used instead.")
     tracks = [
         Track(
             kind=kind,

@@ -6,8 +6,10 @@ trying again may help.
 
 from typing import NamedTuple, Protocol
 
+from pulsegate.common.errors import PulsegateError
 
-class SensorError(Exception):
+
+class SensorError(PulsegateError):
     """A sensor is absent or answers wrongly. The message says what to check."""
 
 

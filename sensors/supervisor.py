@@ -8,7 +8,7 @@ from pulsegate.sensors.buses import Board, SensorError
 from pulsegate.sensors.chunks import Distance, Fault, Oxygen, Pressure, SensorHealth
 from pulsegate.sensors.clock import Clock
 from pulsegate.sensors.drivers.reports import Block, Driver, Refusal
-from pulsegate.sensors.wiring import Bench, Device
+from pulsegate.sensors.wiring import Device, DriverSetup
 
 Sampled = Block | Pressure | Oxygen | Distance | SensorHealth
 
@@ -24,7 +24,7 @@ class Supervisor:
     def __init__(self, device: Device, board: Board, clock: Clock) -> None:
         self.device = device
         self.due_s = self._health_due_s = self._opened_s = clock.now_s()
-        self._bench = Bench(board, clock)
+        self._setup = DriverSetup(board, clock)
         self._clock = clock
         self._driver: Driver | None = None
         self._failed, self._detail = False, ""
@@ -32,7 +32,7 @@ class Supervisor:
     def open(self) -> None:
         """Raises `InputError` where trying again can't help; an absent sensor is only a failure."""
         try:
-            self._driver = self.device.open(self._bench)
+            self._driver = self.device.open(self._setup)
             self.due_s, self._opened_s = self._driver.due_s, self._clock.now_s()
         except (SensorError, OSError) as error:
             self._fail(error)
@@ -65,7 +65,7 @@ class Supervisor:
     def close(self) -> None:
         self._driver = None
         with suppress(OSError):  # An unplugged device may refuse even this.
-            self._bench.close()
+            self._setup.close()
 
     def _poll(self, driver: Driver, now_s: float, sampled: list[Sampled]) -> None:
         for report in driver.poll(now_s):

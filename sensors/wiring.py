@@ -34,7 +34,7 @@ class _Closable(Protocol):
 _Bus = TypeVar("_Bus", bound=_Closable)
 
 
-class Bench:
+class DriverSetup:
     """The board and clock on which one driver is set up, and the owner of the buses that it opens."""
 
     def __init__(self, board: Board, clock: Clock) -> None:
@@ -55,7 +55,7 @@ class Device:
 
     name: str
     sensors: tuple[str, ...]
-    open: Callable[[Bench], Driver]
+    open: Callable[[DriverSetup], Driver]
     paced: bool = False
     """It has no buffer, so a late poll loses a sample."""
 
@@ -77,45 +77,45 @@ def devices(config: SensorsConfig) -> list[Device]:
     return found
 
 
-def _open_adc(config: SensorsConfig, bench: Bench) -> Adc:
+def _open_adc(config: SensorsConfig, setup: DriverSetup) -> Adc:
     adc = config.adc
     if adc.chip == "ads1115":
-        return Ads1115(bench.own(bench.board.i2c(adc.i2c_bus, adc.i2c_address)), bench.clock)
-    spi = bench.own(bench.board.spi(adc.spi_bus, adc.spi_device, MCP_SPEED_HZ))
+        return Ads1115(setup.own(setup.board.i2c(adc.i2c_bus, adc.i2c_address)), setup.clock)
+    spi = setup.own(setup.board.spi(adc.spi_bus, adc.spi_device, MCP_SPEED_HZ))
     return Mcp3x08(spi, 10 if adc.chip == "mcp3008" else 12, adc.supply_v)
 
 
-def _open_analog(config: SensorsConfig, bench: Bench) -> Driver:
-    adc, rate_hz, supply_v = _open_adc(config, bench), config.rate_hz, config.adc.supply_v
+def _open_analog(config: SensorsConfig, setup: DriverSetup) -> Driver:
+    adc, rate_hz, supply_v = _open_adc(config, setup), config.rate_hz, config.adc.supply_v
     sensors: list[AnalogSensor] = []
     if isinstance(config.ecg, Ad8232Config):
         # Pulled up, a loose LO wire reads as a lead that is off, never as one that is on.
-        pins = [bench.own(bench.board.gpio().input(pin, pull_up=True)) for pin in config.ecg.leads_off_pins]
+        pins = [setup.own(setup.board.gpio().input(pin, pull_up=True)) for pin in config.ecg.leads_off_pins]
         sensors.append(Ad8232(config.ecg.channel, pins, rate_hz, supply_v))
     if isinstance(config.pulse, AnalogPulseConfig):
         sensors.append(PulseSensor(config.pulse.channel, rate_hz, supply_v))
     if isinstance(config.pressure, Mpx5050Config):
         sensors.append(Mpx5050(config.pressure, rate_hz, supply_v))
-    return AdcDriver(adc, sensors, rate_hz, bench.clock)
+    return AdcDriver(adc, sensors, rate_hz, setup.clock)
 
 
-def _open_serial_ecg(config: SerialEcgConfig, rate_hz: int, bench: Bench) -> Driver:
+def _open_serial_ecg(config: SerialEcgConfig, rate_hz: int, setup: DriverSetup) -> Driver:
     return SerialEcg(
-        bench.own(bench.board.serial(config.port, config.baud)), config, rate_hz, bench.clock.now_s()
+        setup.own(setup.board.serial(config.port, config.baud)), config, rate_hz, setup.clock.now_s()
     )
 
 
-def _open_max30102(config: Max30102Config, bench: Bench) -> Driver:
+def _open_max30102(config: Max30102Config, setup: DriverSetup) -> Driver:
     return max30102.Max30102(
-        bench.own(bench.board.i2c(config.i2c_bus, max30102.ADDRESS)), config.led_ma, bench.clock
+        setup.own(setup.board.i2c(config.i2c_bus, max30102.ADDRESS)), config.led_ma, setup.clock
     )
 
 
-def _open_cuff(config: SerialCuffConfig, bench: Bench) -> Driver:
-    return SerialCuff(bench.own(bench.board.serial(config.port, config.baud)), bench.clock.now_s())
+def _open_cuff(config: SerialCuffConfig, setup: DriverSetup) -> Driver:
+    return SerialCuff(setup.own(setup.board.serial(config.port, config.baud)), setup.clock.now_s())
 
 
-def _open_ultrasonic(config: UltrasonicConfig, bench: Bench) -> Driver:
-    gpio = bench.board.gpio()
-    trigger, echo = bench.own(gpio.output(config.trigger_pin)), bench.own(gpio.watch(config.echo_pin))
-    return HcSr04(trigger, echo, config.air_celsius, bench.clock)
+def _open_ultrasonic(config: UltrasonicConfig, setup: DriverSetup) -> Driver:
+    gpio = setup.board.gpio()
+    trigger, echo = setup.own(gpio.output(config.trigger_pin)), setup.own(gpio.watch(config.echo_pin))
+    return HcSr04(trigger, echo, config.air_celsius, setup.clock)

@@ -8,14 +8,16 @@ from pathlib import Path
 
 from pyspark import SparkContext
 
-from pulsegate.analysis.batch import Job, Outcome, check_names, run_job
+from pulsegate.analysis.batch import AnalysedFile, Job, check_names, run_job
 from pulsegate.analysis.spark.session import core_count, in_order
 
 MOST_FILES_A_TASK = 16
 
 
 @contextmanager
-def run_jobs_on_spark(spark: SparkContext, job: Job, files: Sequence[str]) -> Iterator[Iterator[Outcome]]:
+def run_jobs_on_spark(
+    spark: SparkContext, job: Job, files: Sequence[str]
+) -> Iterator[Iterator[AnalysedFile]]:
     """The outcomes in the order of `files`, as from `run_jobs`."""
     check_names(job, files)
     _ = job.models  # Bad models fail here, before any work.
@@ -28,7 +30,7 @@ def run_jobs_on_spark(spark: SparkContext, job: Job, files: Sequence[str]) -> It
         yield outcomes
 
 
-def _run(folder: Path, job: Job, files: Sequence[str]) -> list[Outcome]:
+def _run(folder: Path, job: Job, files: Sequence[str]) -> list[AnalysedFile]:
     """In the driver's folder, so that relative paths mean, and print, the same."""
     with chdir(folder if folder.is_dir() else "."):
         return [run_job(job, file) for file in files]

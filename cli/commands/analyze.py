@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pulsegate.cli.engine import EngineOption, MasterOption, spark_context
+from pulsegate.cli.flags import with_flags
 from pulsegate.cli.options import ChannelOption, KindOption, RateOption
 from pulsegate.common.errors import InputError, writing_to
 
 if TYPE_CHECKING:
-    from pulsegate.analysis.batch import Job, Outcome
+    from pulsegate.analysis import Analysis, Failure
+    from pulsegate.analysis.batch import AnalysedFile, Job
     from pulsegate.gateway.monitor import MonitorSettings
 
 commands = typer.Typer()
@@ -65,11 +67,12 @@ def analyze(
     )
     sections, failures = [], []
     for outcome in _outcomes(job, files, jobs, engine, master):
-        _print(outcome, as_json)
-        if isinstance(outcome.result, Failure):
-            failures.append(outcome.result)
+        result = outcome.result
+        if isinstance(result, Failure):
+            failures.append(result := Failure(result.file, with_flags(result.error)))
         elif report:
             sections.append(outcome.report_section)
+        _print(result, as_json)
     if report and sections:
         from pulsegate.analysis.report import render_page
 
@@ -121,7 +124,7 @@ def _settings_in(config: Path) -> MonitorSettings:
 
 def _outcomes(
     job: Job, files: list[str], processes: int | None, engine: str | None, master: str | None
-) -> Iterable[Outcome]:
+) -> Iterable[AnalysedFile]:
     from pulsegate.analysis.batch import run_job, run_jobs
 
     with spark_context(engine, master) as spark, ExitStack() as stack:
@@ -144,13 +147,12 @@ def _show_progress(step: str, share: float) -> None:
         print("\r\x1b[K" + f"{step}: {share:.0%}" * (share < 1), end="", file=sys.stderr, flush=True)
 
 
-def _print(outcome: Outcome, as_json: bool) -> None:
+def _print(result: Analysis | Failure, as_json: bool) -> None:
     from msgspec.json import encode
 
     from pulsegate.analysis import Failure
     from pulsegate.analysis.wording import summary
 
-    result = outcome.result
     _show_progress("", 1)
     if isinstance(result, Failure):
         print(f"pulsegate: {result.file}: {result.error}", file=sys.stderr)

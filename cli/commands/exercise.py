@@ -7,7 +7,7 @@ import typer
 commands = typer.Typer()
 
 
-class Step(StrEnum):
+class Action(StrEnum):
     START = "start"
     STOP = "stop"
     SHOW = "show"
@@ -15,7 +15,7 @@ class Step(StrEnum):
 
 @commands.command()
 def exercise(
-    step: Annotated[Step, typer.Argument(case_sensitive=False)],
+    action: Annotated[Action, typer.Argument(case_sensitive=False)],
     config: Annotated[Path, typer.Option(metavar="FILE", help="The running gateway's TOML file.")],
 ) -> None:
     """Mark an exercise test, whose result feeds background risk."""
@@ -23,9 +23,9 @@ def exercise(
     from pulsegate.gateway.risk.exercise_store import ExerciseStore
 
     store = ExerciseStore(load_config(config).state_dir)
-    if step != Step.SHOW:
-        store.ask(to_run=step == Step.START)
-    if step == Step.START:
+    if action != Action.SHOW:
+        store.ask(to_run=action == Action.START)
+    if action == Action.START:
         print("The test has begun. Keep still for 40 s, then exercise. Alarms stay on.")
         print("Stop at once on chest pain, dizziness or unusual breathlessness.")
     else:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pulsegate.cli.options import PlaintextOption
+from pulsegate.common.errors import InputError
 
 commands = typer.Typer()
 
@@ -57,5 +58,7 @@ def init(
         "ultrasonic": "hc-sr04" if ultrasonic else "none",
     }
     sensors = {name: kind for name, kind in chosen.items() if kind != "none"}
+    if not sensors:
+        raise InputError("No sensor is left. Name one with --ecg, --pulse, --pressure or --ultrasonic.")
     write_config(file, device, broker, allow_plaintext, adc, sensors, force)
     print(f"Wrote {file}. Wire the sensors, then run: pulsegate doctor --config {shlex.quote(str(file))}")

@@ -41,7 +41,7 @@ def replay(
     """Publish a recording as a gateway would. Ends when all is delivered."""
     from msgspec.structs import replace
 
-    from pulsegate.cli.leftovers import kept_until_delivered
+    from pulsegate.cli.undelivered import kept_until_delivered
     from pulsegate.common.logs import set_up_logging
     from pulsegate.gateway.config import Config, load_config
     from pulsegate.gateway.protocol.topics import check_device_id
@@ -84,7 +84,7 @@ def flush(
     """Deliver what a journal still holds, then end."""
     import threading
 
-    from pulsegate.cli.leftovers import kept_until_delivered, unfinished_dir
+    from pulsegate.cli.undelivered import kept_until_delivered, unfinished_dir
     from pulsegate.common.logs import set_up_logging
     from pulsegate.common.signals import STOP_SIGNALS, handling
     from pulsegate.gateway.config import load_config

@@ -17,7 +17,7 @@ from rich.console import Console
 
 from pulsegate.cli.demo.broker import embedded_broker
 from pulsegate.cli.demo.view import View
-from pulsegate.cli.leftovers import kept_until_delivered
+from pulsegate.cli.undelivered import kept_until_delivered
 from pulsegate.common.logs import set_up_logging
 from pulsegate.common.signals import STOP_SIGNALS, handling
 from pulsegate.gateway.config import Config

@@ -195,7 +195,9 @@ def _check_serial_cuff(trial: _Trial) -> Check:
     if refusal := trial.health["pressure"].detail:
         return Check("pressure", "fail", refusal)
     return Check(
-        "pressure", "warn", "The port opens, but no reading came. Take one during: doctor --seconds 90"
+        "pressure",
+        "warn",
+        "The port opens, but no reading came. Take one during: pulsegate doctor --seconds 90",
     )
 
 

@@ -18,6 +18,7 @@ from enum import IntEnum
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESCCM
 
+from pulsegate.common.errors import PulsegateError
 from pulsegate.gateway.protocol.lora_frame import FRAME_BYTES
 
 TAG_BYTES = 8
@@ -38,7 +39,7 @@ class Kind(IntEnum):
     """The bridge has seen this counter before. The reply holds the highest that it knows."""
 
 
-class PacketError(Exception):
+class PacketError(PulsegateError):
     """Its one argument is the name under which the drop is counted."""
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from pulsegate.common.errors import InputError
+from pulsegate.common.errors import InputError, PulsegateError
 from pulsegate.gateway.journal import Journal, find_journals
 from pulsegate.gateway.mqtt.config import MqttConfig
 from pulsegate.gateway.mqtt.link import MqttLink
@@ -13,7 +13,7 @@ from pulsegate.gateway.mqtt.link import MqttLink
 REFUSAL_PATIENCE_S = 3.0
 
 
-class Undelivered(Exception):
+class Undelivered(PulsegateError):
     """Messages remain, because the wait ran out or the user stopped it."""
 
 

@@ -80,8 +80,8 @@ class BrokerConfig(Settings, frozen=True, kw_only=True):
         address = self.address
         if not (address.tls or address.is_loopback or self.allow_plaintext):
             raise BrokerUrlError(
-                f"mqtt:// would send health data to {address.host} unencrypted. "
-                "Use mqtts://, or accept that with allow_plaintext = true in the config or --allow-plaintext"
+                f"mqtt:// would send health data to {address.host} unencrypted. Use mqtts://, "
+                "or accept that with `allow_plaintext=True` (in a config: allow_plaintext = true)"
             )
         if not address.tls and (self.ca_file or self.cert_file):
             raise BrokerUrlError("certificates are set, but mqtt:// does not use them. Use mqtts://")

@@ -11,6 +11,7 @@ from typing import Annotated, ClassVar, get_args
 
 from msgspec import Meta, Struct
 
+from pulsegate.common.errors import PulsegateError
 from pulsegate.gateway.protocol.messages import LABELS, DeviceId, Label, Level, Origin
 
 VERSION = 1
@@ -69,7 +70,7 @@ _SOURCES: tuple[Origin, ...] = get_args(Origin)
 _MEASUREMENTS = ("heart_rate_bpm", "systolic_mmhg", "diastolic_mmhg", "spo2_percent")
 
 
-class FrameError(ValueError):
+class FrameError(PulsegateError, ValueError):
     """These bytes are no status frame."""
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from pulsegate.common.errors import PulsegateError
 from pulsegate.gateway.protocol.messages import BODY_BY_TOPIC, Body, Envelope
 
 MAX_PAYLOAD_BYTES = 256 * 1024
@@ -13,7 +14,7 @@ _decode_envelope = msgspec.json.Decoder(Envelope).decode
 _decode_body = {leaf: msgspec.json.Decoder(body).decode for leaf, body in BODY_BY_TOPIC.items()}
 
 
-class WireError(ValueError):
+class WireError(PulsegateError, ValueError):
     """A payload is not the message that its topic promises. Count it and go on."""
 
 

@@ -15,15 +15,15 @@ from pulsegate.models.lab.export import GraphBuilder, to_onnx
 from pulsegate.models.tables.cells import listed
 
 
-class Step(BaseEstimator):  # type: ignore[misc]
+class Stage(BaseEstimator):  # type: ignore[misc]
     accepts_missing = False
 
     @abstractmethod
     def write_onnx(self, graph: GraphBuilder, rows: str) -> str:
-        """Add this fitted step after the tensor named `rows`, and give the name of its output."""
+        """Add this fitted stage after the tensor named `rows`, and give the name of its output."""
 
     def notes(self, feature_names: Sequence[str]) -> list[str]:
-        """What this fitted step did that a reader would want to know. The names are the table's features."""
+        """What this fitted stage did that a reader would want to know. The names are the table's features."""
         return []
 
     def __sklearn_tags__(self) -> Any:
@@ -50,7 +50,7 @@ class Step(BaseEstimator):  # type: ignore[misc]
         return features, codes
 
 
-class Transformer(TransformerMixin, Step):  # type: ignore[misc]
+class Transformer(TransformerMixin, Stage):  # type: ignore[misc]
     def transform(self, X: ArrayLike) -> Floats:
         return self._transform(self._validated(X, reset=False))
 
@@ -77,7 +77,7 @@ class Selector(Transformer):
         return features[:, self.support_]
 
 
-class Classifier(ClassifierMixin, Step):  # type: ignore[misc]
+class Classifier(ClassifierMixin, Stage):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         self._fit(*self._labelled(X, y))
         return self

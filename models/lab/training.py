@@ -39,7 +39,7 @@ def check_bundle_folder(folder: Path, *, replace: bool) -> None:
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"cannot write {folder}: {nearest} is not a folder that you may write in")
     if (folder / MANIFEST_NAME).exists() and not replace:
-        raise InputError(f"{folder} holds a bundle already. Choose another folder, or add --force")
+        raise InputError(f"{folder} holds a bundle already. Choose another folder, or add `replace=True`")
 
 
 def train(

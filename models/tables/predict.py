@@ -43,7 +43,9 @@ class Predictor:
         if len(absent) == len(spellings):
             raise InputError(f"it has none of the model's columns, which are: {listed(absent)}")
         if absent and not self.allow_absent_columns:
-            raise InputError(f"it lacks the columns {listed(absent)}. Add them, or give --allow-absent")
+            raise InputError(
+                f"it lacks the columns {listed(absent)}. Add them, or give `allow_absent_columns=True`"
+            )
 
         values = np.full((len(table), len(spellings)), np.nan, order="F")
         for position, (column, name) in enumerate(zip(schema.columns, spellings, strict=True)):

@@ -46,13 +46,13 @@ def choose_target(table: pd.DataFrame) -> str:
         if len(named) == 1:
             return named[0]
         if named:
-            raise InputError(f"the target is unclear: it could be {listed(named)}. Name it with --target")
+            raise InputError(f"the target is unclear: it could be {listed(named)}. Name it with `target=`")
     last: str = table.columns[-1]
     few_valued = [name for name in table.columns if 2 <= table[name].nunique() <= min(20, len(table) / 3)]
     if few_valued == [last] or (last in few_valued and last == f"column {table.shape[1]}"):
         return last
     raise InputError(
-        f"the target is unclear. Name it with --target, from: {listed(few_valued or table.columns)}"
+        f"the target is unclear. Name it with `target=`, from: {listed(few_valued or table.columns)}"
     )
 
 
@@ -67,7 +67,7 @@ def read_classes(table: pd.DataFrame, target: str, levels: int | None) -> tuple[
     if len(ordered) > min(MOST_CLASSES, max(5, len(table) / 2)):
         raise InputError(
             f"the target {target} has {len(ordered):,} different values, so it is not a column of classes. "
-            "Name another with --target, or group its values"
+            "Name another with `target=`, or group its values"
         )
     class_of = {key: position for position, key in enumerate(ordered)}
     names = tuple(spelling[key] for key in ordered)
@@ -80,7 +80,7 @@ def read_classes(table: pd.DataFrame, target: str, levels: int | None) -> tuple[
         if not is_graded or (levels == 3 and not {"3", "4"} & set(ordered)):
             raise InputError(
                 f"{levels} levels need a target graded 0 to 4, or one with {levels} classes, "
-                f"but {target} holds {listed(names)}. Leave out --levels"
+                f"but {target} holds {listed(names)}. Leave out `levels=`"
             )
         class_of = {key: min(levels - 1, (int(key) + 1) // 2) for key in ordered}
         names = LEVEL_NAMES[levels]

@@ -104,7 +104,9 @@ def open_text(path: Path, request: Request) -> Recording:
         tracks = [_track(signal, first_rows, stated_hz, notes) for signal in signals]
         unread = [channel.number for channel in roles.signals if channel.number - 1 not in wanted]
         if unread and request.channel is None:
-            notes.append(f"Columns not read, which --channel can pick: {', '.join(map(str, unread[:24]))}.")
+            notes.append(
+                f"Columns not read, which can be chosen as the channel: {', '.join(map(str, unread[:24]))}."
+            )
         if skipped:
             notes.append(f"Skipped {skipped} line{'s' * (skipped > 1)} of text among the rows.")
         return Recording(tracks=tracks, notes=list(dict.fromkeys(notes)), resources=resources.pop_all())
@@ -158,7 +160,7 @@ def _choose(
     if not roles.times and not stated_hz:
         columns = f" Its columns: {listing(header.channels)}." if len(header.channels) > 1 else ""
         raise InputError(
-            f"it has neither times nor a stated rate. Give --rate, in samples a second.{columns}"
+            f"it has neither times nor a stated rate. Give `rate_hz=`, in samples a second.{columns}"
         )
 
     def by_content(channel: Channel) -> SignalKind | None:
@@ -187,7 +189,7 @@ def _track(signal: _Signal, first_rows: Rows, stated_hz: float | None, notes: li
     elif stated_hz:
         grid = Grid.even(stated_hz, spool.row_count)
     else:
-        raise InputError("its times are too coarse to give a rate. Give --rate, in samples a second.")
+        raise InputError("its times are too coarse to give a rate. Give `rate_hz=`, in samples a second.")
     spool.mend_ends()
     scale = _skin_scale(channel, first_rows.columns[channel.number - 1]) if signal.kind == "ecg" else None
     read = partial(spool.read, grid)

@@ -46,7 +46,6 @@ def test_all_that_is_commented_out_loads_too(tmp_path):
         ({"device": 'a"\nb'}, "bad device name"),
         ({"broker": "hub.example"}, "bad broker URL"),
         ({"broker": "mqtt://hub.example"}, "unencrypted"),
-        ({"sensors": {}}, "No sensor"),
     ],
 )
 def test_a_config_that_could_not_run_is_not_written(tmp_path, change, message):
@@ -61,3 +60,8 @@ def test_the_command_never_replaces_a_file_unasked(tmp_path):
     assert status == 2 and "--force" in output
     config = load_config(tmp_path / "gateway.toml")
     assert config.device == "first" and config.sensors.ultrasonic
+
+
+def test_a_config_without_a_sensor_is_not_written(tmp_path):
+    status, output = finished(tmp_path, "init", tmp_path / "gateway.toml", "--ecg", "none")
+    assert status == 2 and "No sensor" in output and not (tmp_path / "gateway.toml").exists()

@@ -188,7 +188,7 @@ def test_mistakes_name_their_cause(command, arguments, cause, tmp_path, monkeypa
 
 def test_a_forgotten_database_option_is_refused(command, tmp_path):
     command("--database", f"sqlite:///{tmp_path}/other.db", "enrol", "home-1", "--out", tmp_path / "out")
-    with pytest.raises(InputError, match="same --config or --database"):
+    with pytest.raises(InputError, match="same `config=` or `database=`"):
         command("init")
     assert "home-1:" in (tmp_path / "state/broker/passwords").read_text()
 

@@ -88,7 +88,7 @@ def test_a_cut_or_missing_signal_file_is_refused_on_opening(tmp_path):
 
 
 def test_a_wrong_channel_lists_the_right_ones(tmp_path):
-    with pytest.raises(InputError, match=r"--channel one of: 1 \(II\), 2 \(PLETH\)"):
+    with pytest.raises(InputError, match=r"`channel=` one of: 1 \(II\), 2 \(PLETH\)"):
         open_recording(write_wfdb(tmp_path, ["II", "PLETH"], [ECG_MV, PULSE]), channel=3)
 
 

@@ -144,7 +144,7 @@ SLOW_VT = np.round(512 + 200 * np.sin(2 * np.pi * 125 / 60 * np.arange(20 * RATE
 @pytest.mark.parametrize(("kind", "counts"), [("ecg", SLOW_VT), ("ppg", pulse_counts())])
 def test_an_unnamed_smooth_wave_needs_its_kind(read_text, row, kind, counts):
     text = "\n".join(row.format(x=x) for x in counts)
-    with pytest.raises(InputError, match=r"ventricular.*Give --kind"):
+    with pytest.raises(InputError, match=r"ventricular.*Give `kind=`"):
         read_text(text, rate_hz=RATE_HZ)
     assert read_text(text, rate_hz=RATE_HZ, kind=kind).kind == kind
 
@@ -174,7 +174,7 @@ def test_recordings_that_share_a_file_are_never_joined(read_text, as_json):
     )
     first = read_text(text, rate_hz=RATE_HZ)
     assert_same_signal(first, ecg_counts(1))
-    assert first.notes[-1] == "Columns not read, which --channel can pick: 2."
+    assert first.notes[-1] == "Columns not read, which can be chosen as the channel: 2."
     assert_same_signal(read_text(text, rate_hz=RATE_HZ, channel=2), ecg_counts(2))
 
 
@@ -209,8 +209,8 @@ def test_an_amplified_voltage_is_not_taken_for_the_skin_s(read_text):
 
 NOISE = np.random.default_rng(0).integers(0, 1000, (3000, 2))
 REFUSED = {
-    "--rate.*1 \\(a\\), 2 \\(b\\)": "a,b\n" + "\n".join(f"{a},{b}" for a, b in NOISE),
-    "--channel.*--kind.*2 \\(a\\), 3 \\(b\\)": "ms,a,b\n"
+    "`rate_hz=`.*1 \\(a\\), 2 \\(b\\)": "a,b\n" + "\n".join(f"{a},{b}" for a, b in NOISE),
+    "`channel=`.*`kind=`.*2 \\(a\\), 3 \\(b\\)": "ms,a,b\n"
     + "\n".join(f"{4 * i},{a},{b}" for i, (a, b) in enumerate(NOISE)),
     "neither times": "time,ecg\n" + "\n".join(f"{i},{a}" for i, (a, _) in enumerate(NOISE)),
     "nor a stated rate": "\n".join(f"31/01/2024 12:{i // 2000:02},{a}" for i, (a, _) in enumerate(NOISE)),

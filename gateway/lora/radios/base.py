@@ -8,21 +8,23 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
 
+from pulsegate.common.errors import PulsegateError
+
 PROBE_INTERVAL_S = 60
 BUSY_RETRY_S = 2
 EXCHANGE_TIMEOUT_S = 20
 """Longer than a LoRaWAN join at SF12, with both of its receive windows."""
 
 
-class RadioError(Exception):
+class RadioError(PulsegateError):
     """The radio must be closed and opened again. The message never quotes the modem, which echoes keys."""
 
 
-class Stopped(Exception):
+class Stopped(PulsegateError):
     """The program is ending, so a driver gave up waiting."""
 
 
-class NotSent(Exception):
+class NotSent(PulsegateError):
     """The modem refused, and used no airtime."""
 
     def __init__(self, why: str, retry_after_s: float) -> None:

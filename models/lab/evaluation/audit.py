@@ -55,13 +55,13 @@ def audit(dataset: Dataset) -> Audit:
     _check_size(dataset, families)
     warnings += [
         f"The column {name} alone gives the label away ({recall:.0%} right): a likely leak. "
-        "If it is not known before the diagnosis, leave it out with --drop."
+        "If it is not known before the diagnosis, drop it."
         for name, recall in _giveaways(dataset)
     ]
     if {"stslope", "chestpaintype", "exerciseangina"} <= {name_key(c.name) for c in dataset.schema.columns}:
         warnings.append(
             "In the 918-row Kaggle table with these columns, missing ST_Slope values were filled in from the "
-            "label. That leak raises every score; leave the column out with --drop."
+            "label. That leak raises every score; drop the column."
         )
     return Audit(dataset, families, rows_read, tuple(warnings))
 

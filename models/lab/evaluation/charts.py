@@ -13,7 +13,7 @@ from sklearn.metrics import roc_curve
 from pulsegate.common.arrays import Floats, Ints
 from pulsegate.models.lab.evaluation.baselines import BASELINE_TITLES
 from pulsegate.models.lab.evaluation.metrics import confusion, reliability
-from pulsegate.models.lab.evaluation.runner import Evaluation, Outcome
+from pulsegate.models.lab.evaluation.runner import Evaluation, ModelFolds
 
 OURS, OTHER, GUIDE = "#1f5fa8", "#c2571a", "#9aa3ad"
 MOST_BARS = 20
@@ -103,13 +103,13 @@ def balance_chart(axes: Axes, evaluation: Evaluation) -> None:
     axes.set(xlabel="Rows", ylim=(len(top), -1), xlim=(0, 1.3 * counts.max()))
 
 
-def _contenders(evaluation: Evaluation) -> list[tuple[str, Outcome, str]]:
+def _contenders(evaluation: Evaluation) -> list[tuple[str, ModelFolds, str]]:
     best = evaluation.best_baseline()
     rival = [(BASELINE_TITLES[best], evaluation.baselines[best], OTHER)] if best else []
     return [*rival, (evaluation.model, evaluation.outcome, OURS)]
 
 
-def _pooled(evaluation: Evaluation, outcome: Outcome) -> tuple[Ints, Floats]:
+def _pooled(evaluation: Evaluation, outcome: ModelFolds) -> tuple[Ints, Floats]:
     tested = np.concatenate([fold.test for fold in evaluation.folds])
     return evaluation.audit.dataset.labels[tested], np.concatenate([f.probabilities for f in outcome.folds])
 

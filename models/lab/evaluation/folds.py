@@ -41,7 +41,7 @@ def group_folds(audit: Audit) -> list[Fold]:
     if not 2 <= len(groups) <= MOST_GROUPS:
         raise InputError(
             f"leaving one group out needs 2 to {MOST_GROUPS} groups, and there are {len(groups):,}. "
-            "Give several files, or a --group column such as the hospital"
+            "Give several files, or a `group=` column such as the hospital"
         )
     return [_fold(audit, audit.dataset.group_names[group], audit.dataset.groups == group) for group in groups]
 

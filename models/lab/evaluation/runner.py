@@ -35,7 +35,7 @@ class FoldResult:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ModelFolds:
     """One model on every fold."""
 
     folds: tuple[FoldResult, ...]
@@ -66,18 +66,18 @@ class Evaluation:
     folds: tuple[Fold, ...]
     by_group: bool
     seed: int
-    outcome: Outcome
-    baselines: dict[str, Outcome]
-    ablations: dict[str, Outcome]
+    outcome: ModelFolds
+    baselines: dict[str, ModelFolds]
+    ablations: dict[str, ModelFolds]
     """By the stage that was taken out."""
 
-    def contenders(self) -> dict[str, Outcome]:
+    def contenders(self) -> dict[str, ModelFolds]:
         """The system, then the baselines, by title."""
         return {self.model: self.outcome} | {BASELINE_TITLES[name]: b for name, b in self.baselines.items()}
 
-    def groups(self) -> dict[str, Outcome]:
+    def groups(self) -> dict[str, ModelFolds]:
         by_fold = zip(self.folds, self.outcome.folds, strict=True)
-        return {fold.name: Outcome((result,)) for fold, result in by_fold if self.by_group}
+        return {fold.name: ModelFolds((result,)) for fold, result in by_fold if self.by_group}
 
     def best_baseline(self) -> str | None:
         return max(self.baselines, key=lambda name: self.baselines[name].mean("auc"), default=None)
@@ -175,7 +175,7 @@ def cross_validate(
     folds: Sequence[Fold],
     jobs: int | None = None,
     progress: Progress | None = None,
-) -> list[Outcome]:
+) -> list[ModelFolds]:
     """Without `jobs`, a large table uses every core."""
     jobs = jobs or (-1 if dataset.features.size > PARALLEL_CELLS and len(estimators) * len(folds) > 1 else 1)
     tasks = [delayed(_fit_fold)(estimator, dataset, fold) for fold in folds for estimator in estimators]
@@ -184,7 +184,7 @@ def cross_validate(
         results.append(result)
         if progress:
             progress(len(results), len(tasks))
-    return [Outcome(tuple(results[first :: len(estimators)])) for first in range(len(estimators))]
+    return [ModelFolds(tuple(results[first :: len(estimators)])) for first in range(len(estimators))]
 
 
 def _fit_fold(estimator: Any, dataset: Dataset, fold: Fold) -> FoldResult:

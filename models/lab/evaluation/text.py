@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from pulsegate.models.lab.evaluation.metrics import METRIC_TITLES
-from pulsegate.models.lab.evaluation.runner import Evaluation, Outcome
+from pulsegate.models.lab.evaluation.runner import Evaluation, ModelFolds
 
 COMPARED = ("accuracy", "auc", "f1", "log_loss")
 
@@ -24,12 +24,12 @@ def summary_text(evaluation: Evaluation, notes: Sequence[str] = ()) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def _table(heading: str, outcomes: Mapping[str, Outcome]) -> str:
+def _table(heading: str, outcomes: Mapping[str, ModelFolds]) -> str:
     rows = [[name, *(_cell(outcome, metric) for metric in COMPARED)] for name, outcome in outcomes.items()]
     return _aligned(rows, heading, *(METRIC_TITLES[metric] for metric in COMPARED)) if rows else ""
 
 
-def _cell(outcome: Outcome, metric: str) -> str:
+def _cell(outcome: ModelFolds, metric: str) -> str:
     value = outcome.summary()[metric]
     if value["mean"] is None:
         return "n/a"

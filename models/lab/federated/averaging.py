@@ -4,7 +4,7 @@ import numpy as np
 from flwr.server.strategy.aggregate import aggregate
 
 from pulsegate.common.arrays import Floats, Ints
-from pulsegate.models.lab.base import Step
+from pulsegate.models.lab.base import Stage
 from pulsegate.models.lab.federated.messages import Plan, Sums, Train, TrainingStep, Weights
 from pulsegate.models.lab.federated.scaling import common_scaler, scaled_statistics
 from pulsegate.models.lab.federated.sites import Sites
@@ -53,7 +53,7 @@ class SharedRBM(RBMClassifier):
             self.weights_ = self._latest + self._drift
         return Weights(self.weights_.tolist(), len(self._rows))
 
-    def settle(self, weights: list[float]) -> list[Step]:
+    def settle(self, weights: list[float]) -> list[Stage]:
         self.weights_ = np.array(weights)
         return [self.scaler_, self]
 

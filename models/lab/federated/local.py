@@ -36,7 +36,7 @@ def sources_of(tables: Sequence[Path], site_count: int | None = None) -> dict[st
         count = site_count or DEFAULT_SITES
         return {f"site-{share + 1}": Source(tables[0], share, count) for share in range(count)}
     if site_count not in (None, len(tables)):
-        raise InputError(f"{len(tables)} tables make {len(tables)} sites. Leave out --sites")
+        raise InputError(f"{len(tables)} tables make {len(tables)} sites. Leave out `site_count=`")
     if len({table.resolve() for table in tables}) < len(tables):
         raise InputError("a table is named twice, and its rows would be both trained and tested on")
     words = [re.findall(r"[A-Za-z0-9]+", str(table.with_suffix(""))) for table in tables]

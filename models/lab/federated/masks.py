@@ -3,7 +3,7 @@
 import numpy as np
 
 from pulsegate.common.arrays import Floats, Ints
-from pulsegate.models.lab.base import Selector, Step, sample_rows
+from pulsegate.models.lab.base import Selector, Stage, sample_rows
 from pulsegate.models.lab.federated.messages import Counts, Judge, Mask, Plan, Search, Sums
 from pulsegate.models.lab.federated.scaling import common_scaler
 from pulsegate.models.lab.federated.sites import Sites
@@ -34,7 +34,7 @@ class SharedMask(Selector):
         correct = len(self._judge) - self._judge.errors(np.array(request.masks))
         return Counts(correct.astype(int).tolist(), len(self._judge))
 
-    def settle(self, mask: list[float]) -> list[Step]:
+    def settle(self, mask: list[float]) -> list[Stage]:
         self.support_ = np.array(mask) > 0.5
         neighbours = NearestNeighbours(random_state=self._seed)
         return [self._scaler, self, neighbours.fit(self._transform(self._features), self._labels)]

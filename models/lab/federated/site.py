@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pulsegate.common.errors import InputError, writing_to
-from pulsegate.models.lab.base import Step
+from pulsegate.models.lab.base import Stage
 from pulsegate.models.lab.evaluation.metrics import score
 from pulsegate.models.lab.evaluation.runner import cross_validate
 from pulsegate.models.lab.export import to_onnx
@@ -35,7 +35,7 @@ class Site:
         self._problem: InputError | None = None
         self._stage: Literal["new", "described", "planned", "begun", "reported"] = "new"
         self._fold_scores: list[dict[str, float]] = []
-        self._kept: list[Step] = []
+        self._kept: list[Stage] = []
         self.warnings: tuple[str, ...] = ()
 
     def take_part(self, address: str, key_file: Path, wait_s: float) -> messages.Scores:
@@ -122,7 +122,7 @@ class Site:
         self._stage = "begun"
         return Done()
 
-    def _settle(self, steps: list[Step]) -> Done:
+    def _settle(self, steps: list[Stage]) -> Done:
         if self._fold:
             tested = self._cohort.audit.dataset.take(self._fold.test)
             *transformers, classifier = steps

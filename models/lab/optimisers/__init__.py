@@ -1,6 +1,6 @@
 """Population optimisers with one interface: `Optimiser.minimise`."""
 
-from pulsegate.models.lab.optimisers.base import Objective, Optimiser, RandomSearch, Result
+from pulsegate.models.lab.optimisers.base import Objective, Optimiser, RandomSearch, SearchResult
 from pulsegate.models.lab.optimisers.bees import BeeColony
 from pulsegate.models.lab.optimisers.beetles import BeetleSwarm
 from pulsegate.models.lab.optimisers.crows import CrowSearch
@@ -19,6 +19,6 @@ __all__ = [
     "Objective",
     "Optimiser",
     "RandomSearch",
-    "Result",
+    "SearchResult",
     "WhiteShark",
 ]

@@ -14,7 +14,7 @@ Objective = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
-class Result:
+class SearchResult:
     position: Floats
     cost: float
     history: Floats
@@ -77,7 +77,7 @@ class Optimiser(ABC):
         start: ArrayLike | None = None,
         spread: ArrayLike = 0.05,
         seed: int | None = 0,
-    ) -> Result:
+    ) -> SearchResult:
         """Search between `lower` and `upper`, of which at least one has a value for each dimension.
 
         With a `start` inside the bounds, the result is never worse than it. The others then begin around
@@ -98,7 +98,7 @@ class Optimiser(ABC):
         costs = search.score(positions)
         history = [search.best_cost]
         history += [search.best_cost for _ in self._iterate(search, positions, costs)]
-        return Result(search.best, search.best_cost, np.array(history), search.evaluations)
+        return SearchResult(search.best, search.best_cost, np.array(history), search.evaluations)
 
     @abstractmethod
     def _iterate(self, search: Search, positions: Floats, costs: Floats) -> Iterator[None]:

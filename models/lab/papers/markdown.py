@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from pulsegate.models.lab.evaluation.baselines import BASELINE_TITLES
 from pulsegate.models.lab.evaluation.metrics import METRIC_TITLES
-from pulsegate.models.lab.evaluation.runner import Outcome
+from pulsegate.models.lab.evaluation.runner import ModelFolds
 from pulsegate.models.lab.papers.claims import QUOTED_RIVALS
 from pulsegate.models.lab.papers.leaks import LEAKS
 from pulsegate.models.lab.papers.measurement import Measurement
@@ -50,7 +50,7 @@ def _other_metrics(measurement: Measurement) -> list[str]:
     ]
 
 
-def _percent(outcome: Outcome, metric: str) -> str:
+def _percent(outcome: ModelFolds, metric: str) -> str:
     return f"{100 * outcome.mean(metric):.1f}"
 
 

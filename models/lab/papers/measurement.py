@@ -8,7 +8,7 @@ from sklearn.datasets import load_breast_cancer
 from pulsegate.models.lab.evaluation.audit import Audit, audit
 from pulsegate.models.lab.evaluation.baselines import baselines
 from pulsegate.models.lab.evaluation.folds import Fold, stratified_folds
-from pulsegate.models.lab.evaluation.runner import Outcome, cross_validate
+from pulsegate.models.lab.evaluation.runner import ModelFolds, cross_validate
 from pulsegate.models.lab.papers.claims import Experiment
 from pulsegate.models.lab.papers.leaks import LEAKS, leaked
 from pulsegate.models.lab.systems import make_system
@@ -20,10 +20,10 @@ SMALL_ROWS, LARGE_ROWS = 1000, 20_000
 @dataclass(frozen=True)
 class Measurement:
     experiment: Experiment
-    default: Outcome
-    as_published: Outcome
-    baselines: dict[str, Outcome]
-    leaks: dict[str, Outcome]
+    default: ModelFolds
+    as_published: ModelFolds
+    baselines: dict[str, ModelFolds]
+    leaks: dict[str, ModelFolds]
 
 
 def measure(
