@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pulsegate.analysis import figures, wording
 from pulsegate.analysis.result import Analysis, EpisodeSpan, Failure
 from pulsegate.gateway.protocol.messages import LABELS
-from pulsegate.gateway.protocol.reasons import HIGH, describe
+from pulsegate.gateway.protocol.reasons import about, describe
 from pulsegate.recordings import Recording
 from pulsegate.recordings.channels import KIND_NAMES
 
@@ -33,7 +33,7 @@ def _templates() -> Environment:
         "figures": figures,
         "wording": wording,
         "describe": describe,
-        "HIGH": HIGH,
+        "about": about,
         "LABELS": LABELS,
     }
     return templates

@@ -56,7 +56,7 @@ class Analysis(Struct, kw_only=True):
         return list(zip(self.risk, ends_s, strict=False))
 
     def seconds_by_level(self) -> dict[Level | None, float]:
-        seconds: dict[Level | None, float] = {2: 0, 1: 0, 0: 0, None: 0}
+        seconds = dict.fromkeys((*reversed(Level), None), 0.0)
         for change, end_s in self.risk_spans():
             seconds[change.level] += end_s - change.time_s
         return seconds

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from pulsegate.analysis.result import Analysis, EpisodeSpan
-from pulsegate.gateway.protocol.messages import LABELS
-from pulsegate.gateway.protocol.reasons import HIGH, describe
+from pulsegate.gateway.protocol.messages import LABELS, Level
+from pulsegate.gateway.protocol.reasons import about, describe
 from pulsegate.recordings.channels import KIND_NAMES
 
 _RHYTHMS = {
@@ -46,7 +46,11 @@ def most_serious(analysis: Analysis, count: int) -> list[EpisodeSpan]:
     """That many episodes at most, in order of time."""
 
     def rank(episode: EpisodeSpan) -> tuple[bool, bool, float]:
-        return episode.kind not in HIGH, episode.kind == "unusable", -analysis.length_s(episode)
+        return (
+            about(episode.kind).level != Level.HIGH,
+            episode.kind == "unusable",
+            -analysis.length_s(episode),
+        )
 
     return sorted(sorted(analysis.episodes, key=rank)[:count], key=lambda episode: episode.start_s)
 

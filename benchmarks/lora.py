@@ -22,7 +22,7 @@ from pulsegate.gateway.lora.link import LoraLink
 from pulsegate.gateway.lora.planner import Mqtt
 from pulsegate.gateway.lora.state import StateFile
 from pulsegate.gateway.protocol.connection import Received
-from pulsegate.gateway.protocol.messages import Alarm
+from pulsegate.gateway.protocol.messages import Alarm, Level
 from pulsegate.sensors.linux import LinuxBoard
 from pulsegate.simulators.radios.air import Air
 from pulsegate.simulators.radios.rylr import EmulatedRylr
@@ -84,7 +84,9 @@ def measure_path(folder: Path, stack: ExitStack) -> None:
     link = stack.enter_context(closing(LoraLink(config, folder, LinuxBoard(), Mqtt())))
     daemon: Any = SimpleNamespace(device="pi1", origin="simulated")
     link.start(daemon)
-    alarm = Alarm(id="a", kind="asystole", state="raised", level=2, reason="asystole", onset_offset_s=0)
+    alarm = Alarm(
+        id="a", kind="asystole", state="raised", level=Level.HIGH, reason="asystole", onset_offset_s=0
+    )
     event: Any = SimpleNamespace(body=alarm)
     delays_ms = []
     for _ in range(ALARMS):

@@ -22,10 +22,10 @@ class Notifier:
         self._clock = clock
 
     def ready(self) -> None:
-        self._send("READY=1")
+        self._send("READY=1", wait_s=5.0)
 
     def stopping(self) -> None:
-        self._send("STOPPING=1")
+        self._send("STOPPING=1", wait_s=0.4)
 
     def status(self, text: str) -> None:
         """One line for `systemctl status`, which every local user can read: no health values."""
@@ -38,11 +38,14 @@ class Notifier:
             self._fed_at_s = now_s
             self._send("WATCHDOG=1")
 
-    def _send(self, line: str) -> None:
+    def _send(self, line: str, wait_s: float = 0.0) -> None:
+        """The queue holds as few as ten lines, so what is said only once waits for room."""
         if not self._address:
             return
         try:
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notify_socket:
-                notify_socket.sendto(line.encode(), socket.MSG_DONTWAIT, self._address)
+                notify_socket.settimeout(wait_s)
+                notify_socket.connect(self._address)
+                notify_socket.send(line.encode())
         except OSError as error:
             log.warning("cannot reach systemd: %s", error)

@@ -18,6 +18,8 @@ from pulsegate.sensors.chunks import Chunk, SensorHealth, Waveform
 log = logging.getLogger(__name__)
 
 STATUS_REFRESH_S = 1.0
+FAILURE_SHOWN_S = 120.0
+"""Of signal, from the last failure of a part. Each does its work more often than this."""
 VERSION = version("pulsegate")
 
 
@@ -35,7 +37,7 @@ class Daemon:
         self._timeline = timeline
         self._parts = parts
         self._health: dict[str, SensorHealth] = {}
-        self._failures: dict[str, str] = {}
+        self._failures: dict[str, tuple[float, str]] = {}
         self._status = self._own_status()
         self._refresh_at_s = 0.0
 
@@ -95,7 +97,7 @@ class Daemon:
             sensors={
                 name: SensorStatus(health.state, health.detail) for name, health in self._health.items()
             },
-            problems=dict(self._failures),
+            problems={name: self._failures[name][1] for name in self._failures if self._is_failing(name)},
         )
 
     def _refresh_status(self) -> None:
@@ -104,6 +106,9 @@ class Daemon:
             with self._shielded(part):
                 status = part.report(status)
         self._status, self._refresh_at_s = status, time.monotonic() + STATUS_REFRESH_S
+
+    def _is_failing(self, name: str) -> bool:
+        return name in self._failures and self.signal_s - self._failures[name][0] < FAILURE_SHOWN_S
 
     def _close(self, part: Part) -> None:
         with self._shielded(part):
@@ -116,6 +121,7 @@ class Daemon:
             yield
         except Exception as error:
             name = type(part).__name__
-            if name not in self._failures:
+            if not self._is_failing(name):
                 log.exception("%s failed; the rest goes on", name)
-            self._failures[name] = f"it has failed with {type(error).__name__}; the log has the details"
+            problem = f"it has failed with {type(error).__name__}; the log has the details"
+            self._failures[name] = self.signal_s, problem

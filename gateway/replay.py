@@ -14,7 +14,7 @@ from pulsegate.common.signals import STOP_SIGNALS, handling
 from pulsegate.gateway.config import Config
 from pulsegate.gateway.daemon import Daemon
 from pulsegate.gateway.journal import Journal
-from pulsegate.gateway.monitor import Models, load_models
+from pulsegate.gateway.monitor import Models, Past, load_models
 from pulsegate.gateway.mqtt.config import MqttConfig
 from pulsegate.gateway.mqtt.courier import Undelivered, wait_for_delivery
 from pulsegate.gateway.mqtt.link import MqttLink
@@ -52,7 +52,7 @@ def replay(
     timeline = _timeline(recording.duration_s, speed, start)
     with Journal(state_dir, config.device, "replay", config.journal) as journal:
         link = MqttLink(mqtt, journal)
-        monitor = resume_monitor(journal, recording.signals, models, settings)
+        monitor = resume_monitor(Past(journal.open_alarms), recording.signals, models, settings)
         daemon = Daemon(monitor, journal, timeline, [link, _Versions(models)])
         dropped_before = journal.dropped
 

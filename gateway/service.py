@@ -18,7 +18,8 @@ from pulsegate.gateway.indicator import Indicator
 from pulsegate.gateway.journal import Journal
 from pulsegate.gateway.lora.link import LoraLink
 from pulsegate.gateway.lora.planner import Mqtt
-from pulsegate.gateway.monitor import Models, Monitor, MonitorSettings
+from pulsegate.gateway.memory_keeper import MemoryKeeper
+from pulsegate.gateway.monitor import Models, Monitor, MonitorSettings, Past
 from pulsegate.gateway.mqtt.link import MqttLink
 from pulsegate.gateway.part import Part
 from pulsegate.gateway.protocol.messages import Origin
@@ -46,11 +47,10 @@ def monitor_settings(config: Config) -> MonitorSettings:
 
 
 def resume_monitor(
-    journal: Journal, signals: frozenset[SignalKind], models: Models, settings: MonitorSettings
+    past: Past, signals: frozenset[SignalKind], models: Models, settings: MonitorSettings
 ) -> Monitor:
-    """A Monitor that carries on the journal's open alarms, and whose own alarm ids are new."""
-    prefix = f"{secrets.token_hex(4)}-"
-    return Monitor(signals, models, settings, alarm_prefix=prefix, open_alarms=journal.open_alarms)
+    """A Monitor that carries on where the last one stopped, and whose own alarm ids are new."""
+    return Monitor(signals, models, settings, alarm_prefix=f"{secrets.token_hex(4)}-", past=past)
 
 
 def _lora_links(config: Config, mqtt: MqttLink | None) -> list[Part]:
@@ -79,9 +79,10 @@ def open_gateway(
         mqtt = MqttLink(config.mqtt, journal) if config.mqtt else None
         control = Control(config.control, config.device, config.state_dir, read_settings, config.models_dir)
         with closing(control):
-            monitor = resume_monitor(journal, signals, control.models, control.settings)
+            keeper = MemoryKeeper(config.state_dir, journal, timeline)
+            monitor = resume_monitor(keeper.read(), signals, control.models, control.settings)
             links = [*([mqtt] if mqtt else []), *_lora_links(config, mqtt)]
-            parts = [*links, Controlled(control, mqtt), SensorLog(), *more_parts]
+            parts = [*links, keeper, Controlled(control, mqtt), SensorLog(), *more_parts]
             yield Gateway(Daemon(monitor, journal, timeline, parts), control, mqtt)
 
 

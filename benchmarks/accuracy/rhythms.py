@@ -9,6 +9,7 @@ from sklearn.metrics import confusion_matrix, f1_score
 from benchmarks.accuracy.arrhythmia import conditions_met_s
 from benchmarks.accuracy.harness import analyze, percent, spans_of, within, write_record
 from pulsegate.analysis import Analysis
+from pulsegate.gateway.protocol.messages import Level
 from pulsegate.models.ecg.frames import BeatClass
 from pulsegate.models.ecg.window_model import RHYTHMS
 from pulsegate.models.lab.ecg import corpus
@@ -37,7 +38,7 @@ def report_strips(data: Path, last_digits: str, models: Path | None) -> None:
     print(f"Rhythm of {len(records)} strips: mean F1 {scores[:3].mean():.3f}; {RHYTHMS}: {scores.round(3)}")
     print(f"  true by row: {confusion_matrix(true, said, labels=RHYTHMS).tolist()}")
     high = Counter(
-        word for word, analysis in zip(true, analyses, strict=True) if analysis.seconds_by_level()[2]
+        word for word, analysis in zip(true, analyses, strict=True) if analysis.seconds_by_level()[Level.HIGH]
     )
     print(f"  strips with a high level: {dict(high)}")
 

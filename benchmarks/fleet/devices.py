@@ -11,7 +11,7 @@ import msgspec
 from pulsegate.gateway.protocol.broker import BrokerConfig
 from pulsegate.gateway.protocol.commands import ControlStatus, Resend
 from pulsegate.gateway.protocol.connection import Connection, Listener, Received
-from pulsegate.gateway.protocol.messages import RISK_INTERVAL_S, Background, ModelOutput, Risk, Vitals
+from pulsegate.gateway.protocol.messages import RISK_INTERVAL_S, Background, Level, ModelOutput, Risk, Vitals
 from pulsegate.gateway.protocol.topics import COMMAND, topic_for
 from pulsegate.gateway.risk.limits import Limits
 from pulsegate.gateway.risk.profile import Profile
@@ -46,7 +46,7 @@ def routine(random: Random) -> tuple[Risk, Vitals]:
         return {name: round(random.random(), 3) for name in names}
 
     risk = Risk(
-        level=0,
+        level=Level.LOW,
         label="low",
         reasons=[],
         models=[

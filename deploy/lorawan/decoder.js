@@ -11,13 +11,13 @@ var FIELDS = [
   ["heart_rate_bpm", 9], ["systolic_mmhg", 9], ["diastolic_mmhg", 8], ["spo2_percent", 7],
   ["pressure_age_s", 4], ["age_s", 8], ["interval_s", 6]
 ];
+// Written from gateway/protocol/reasons.py by gateway/protocol/schema.py. A code is a position.
 var REASONS = [
-  null, "other", "asystole", "vt_vf", "bradycardia", "tachycardia", "pressure_severe",
-  "spo2_severe", "af", "pause", "frequent_ectopy", "heart_rate_low", "heart_rate_high",
-  "pressure_low", "pressure_high", "spo2_low", "window_model", "warming_up", "leads_off",
-  "saturated", "mains_hum", "noise", "no_data", "flat_ecg", "no_pulse", "model_failed", "no_signal",
-  "movement", "absent", "pulse_disagrees",
-  "no_airtime", "spo2_falling", "early_warning", "irregular_pulse", "no_reading"
+  null, "other", "asystole", "vt_vf", "bradycardia", "tachycardia", "pressure_severe", "spo2_severe",
+  "af", "pause", "frequent_ectopy", "heart_rate_low", "heart_rate_high", "pressure_low",
+  "pressure_high", "spo2_low", "window_model", "warming_up", "leads_off", "saturated", "mains_hum",
+  "noise", "no_data", "flat_ecg", "no_pulse", "model_failed", "no_signal", "movement", "absent",
+  "pulse_disagrees", "no_airtime", "spo2_falling", "early_warning", "irregular_pulse", "no_reading"
 ];
 var LABELS = ["low", "average", "high", "unknown"];
 var SOURCES = ["live", "replay", "simulated"];

@@ -1,25 +1,15 @@
-"""Raises an alarm for each finding, and clears it only on evidence or when a person has seen it."""
+"""From held findings to alarms. Only this decides how long anything outlasts its evidence."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from pulsegate.gateway.protocol import reasons
+from pulsegate.gateway.monitor.feed import STEP_S
 from pulsegate.gateway.protocol.messages import Alarm, AlarmState, Level
+from pulsegate.gateway.protocol.reasons import TABLE, about
+from pulsegate.gateway.risk.finding import Finding, Sight
+from pulsegate.gateway.risk.thresholds import START_UP_S, UNSEEN_AVERAGE_S
 
-CLEAR_AFTER_S = {
-    **dict.fromkeys(("asystole", "vt_vf", "bradycardia", "tachycardia", "no_signal"), 8.0),
-    **dict.fromkeys(("af", "frequent_ectopy", "irregular_pulse"), 4.0),
-    "pause": 20.0,
-}
-"""Usable signal without the condition that it takes to clear. Other findings keep their own hold times."""
-UNSEEN_AVERAGE_S = 10.0
-_ORDER = {reason: place for place, reason in enumerate(reasons.MEANINGS)}
-
-
-class Cause(NamedTuple):
-    level: Level | None
-    onset_s: float | None = None
+_ORDER = {reason: place for place, reason in enumerate(TABLE)}
 
 
 @dataclass(slots=True)
@@ -31,61 +21,112 @@ class OpenAlarm:
     acknowledged: bool = False
     absent_s: float = 0.0
     unseen_s: float = 0.0
+    relearn_s: float | None = None
+    """How much more its source must see, after starting afresh, before its silence is evidence."""
 
     def message(self, state: AlarmState, now_s: float) -> Alarm:
+        offset_s = round(min(0.0, self.onset_s - now_s), 2)
+        words = about(self.kind).words
         return Alarm(
-            id=self.id,
-            kind=self.kind,
-            state=state,
-            level=self.level,
-            reason=reasons.describe(self.kind),
-            onset_offset_s=round(min(0.0, self.onset_s - now_s), 2),
+            id=self.id, kind=self.kind, state=state, level=self.level, reason=words, onset_offset_s=offset_s
         )
 
 
 class Alarms:
-    def __init__(self, prefix: str, restored: Iterable[Alarm]) -> None:
-        self._prefix, self._count = prefix, 0
-        self.open = {
-            alarm.kind: OpenAlarm(alarm.id, alarm.kind, alarm.level, 0.0, alarm.state == "acknowledged")
-            for alarm in restored
-        }
+    """An alarm keeps its level. A higher finding replaces it at once, and a lower one once it has cleared."""
 
-    def step(
-        self, causes: Mapping[str, Cause], can_tell: Callable[[str], bool], step_s: float, now_s: float
-    ) -> list[Alarm]:
+    def __init__(
+        self, prefix: str, sight: Callable[[str, Level | None], Sight], is_pending: Callable[[str], bool]
+    ) -> None:
+        self._prefix, self._count = prefix, 0
+        self._sight, self._is_pending = sight, is_pending
+        self._open: dict[str, OpenAlarm] = {}
+        self.by_urgency: list[OpenAlarm] = []
+
+    def inherit(self, alarms: Iterable[Alarm], onsets_s: Mapping[str, float]) -> None:
+        for alarm in alarms:
+            onset_s, is_seen = onsets_s.get(alarm.id, 0.0), alarm.state == "acknowledged"
+            self._open[alarm.kind] = OpenAlarm(alarm.id, alarm.kind, alarm.level, onset_s, is_seen)
+        self.wait_for_sources()
+        self._sort()
+
+    def wait_for_sources(self) -> None:
+        """The sources start afresh, so for a while it means nothing that they find nothing."""
+        for alarm in self._open.values():
+            alarm.unseen_s, alarm.relearn_s = -START_UP_S, about(alarm.kind).relearn_s
+
+    def step(self, findings: list[Finding], now_s: float) -> list[Alarm]:
+        if not (findings or self._open):
+            return []
+        causes: dict[str, Finding] = {}
+        for finding in findings:
+            if finding.level != Level.LOW and _outranks(finding, causes.get(finding.reason)):
+                causes[finding.reason] = finding
+        hidden = self._hidden(causes) if len({*causes, *self._open}) > 1 else ()
         messages = []
-        for kind, alarm in list(self.open.items()):
-            if self._is_over(alarm, causes.get(kind), can_tell(kind), step_s):
-                messages.append(self.open.pop(kind).message("cleared", now_s))
+        for kind, alarm in list(self._open.items()):
+            if self._is_over(alarm, causes.get(kind), kind in hidden):
+                messages.append(self._open.pop(kind).message("cleared", now_s))
+        if messages:
+            hidden = self._hidden(causes)
         for kind, cause in causes.items():
-            if kind not in self.open:
+            if kind not in self._open and kind not in hidden:
                 self._count += 1
-                onset_s = now_s if cause.onset_s is None else cause.onset_s
-                self.open[kind] = OpenAlarm(f"{self._prefix}{self._count}", kind, cause.level, onset_s)
-                messages.append(self.open[kind].message("raised", now_s))
+                self._open[kind] = OpenAlarm(f"{self._prefix}{self._count}", kind, cause.level, cause.start_s)
+                messages.append(self._open[kind].message("raised", now_s))
+        if messages:
+            self._sort()
         return messages
 
     def acknowledge(self, alarm_id: str, now_s: float) -> Alarm | None:
         """None if no open alarm has this id, or if it was acknowledged before."""
-        for alarm in self.open.values():
+        for alarm in self._open.values():
             if alarm.id == alarm_id and not alarm.acknowledged:
-                alarm.acknowledged = True
+                alarm.acknowledged, alarm.unseen_s = True, max(alarm.unseen_s, 0.0)
                 return alarm.message("acknowledged", now_s)
         return None
 
-    def by_urgency(self) -> list[OpenAlarm]:
-        return sorted(self.open.values(), key=lambda alarm: (-(alarm.level or 0), _ORDER.get(alarm.kind, 99)))
+    def _sort(self) -> None:
+        self.by_urgency = sorted(
+            self._open.values(), key=lambda alarm: (-(alarm.level or 0), _ORDER.get(alarm.kind, len(_ORDER)))
+        )
 
-    @staticmethod
-    def _is_over(alarm: OpenAlarm, cause: Cause | None, can_tell: bool, step_s: float) -> bool:
-        if cause is not None and cause.level == alarm.level:
-            alarm.absent_s = alarm.unseen_s = 0.0
+    def _hidden(self, causes: Mapping[str, Finding]) -> set[str]:
+        """One event makes one alarm: the causes that a worse one stands for, as long as that one stands."""
+        standing = [(kind, cause.level or 0) for kind, cause in causes.items()]
+        for kind, alarm in self._open.items():
+            if self._sight(kind, alarm.level) < Sight.RULED_OUT:
+                standing.append((kind, alarm.level or 0))
+        return {
+            kind
+            for kind, cause in causes.items()
+            for other, level in standing
+            if (kind in about(other).hides and level >= (cause.level or 0))
+            or (about(other).source == about(kind).source != "rule" and level > (cause.level or 0))
+        }
+
+    def _is_over(self, alarm: OpenAlarm, cause: Finding | None, is_hidden: bool) -> bool:
+        if alarm.relearn_s is not None and not self._is_pending(alarm.kind):
+            seen_s = STEP_S if self._sight(alarm.kind, alarm.level) == Sight.RULED_OUT else 0.0
+            alarm.relearn_s = (
+                alarm.relearn_s - seen_s if alarm.relearn_s >= seen_s and not is_hidden else None
+            )
+        if cause and not is_hidden and cause.level == alarm.level:
+            alarm.absent_s, alarm.unseen_s = 0.0, min(alarm.unseen_s + STEP_S, 0.0)
             return False
-        if cause is not None:
-            return True  # The same condition at another level is a new alarm.
-        if can_tell:
-            alarm.absent_s += step_s
-            return alarm.absent_s >= CLEAR_AFTER_S.get(alarm.kind, 0.0)
-        alarm.unseen_s += step_s
-        return alarm.acknowledged or (alarm.level == 1 and alarm.unseen_s >= UNSEEN_AVERAGE_S)
+        if cause and not is_hidden and _outranks(cause, alarm):
+            return True
+        sight = Sight.RULED_OUT if is_hidden else self._sight(alarm.kind, alarm.level)
+        if sight == Sight.RULED_OUT:
+            alarm.absent_s += STEP_S
+            return alarm.absent_s >= about(alarm.kind).clear_s and alarm.relearn_s is None
+        if sight == Sight.NONE:
+            alarm.unseen_s += STEP_S
+            lapse_s = UNSEEN_AVERAGE_S if about(alarm.kind).needs_heart_signal else 0.0
+            has_lapsed = alarm.level == Level.AVERAGE and alarm.unseen_s >= lapse_s
+            return has_lapsed or (alarm.acknowledged and alarm.unseen_s > 0)
+        return False
+
+
+def _outranks(finding: Finding, other: Finding | OpenAlarm | None) -> bool:
+    return other is None or (finding.level or 0) > (other.level or 0)

@@ -1,6 +1,7 @@
 """Runs the ECG models, and hands their results over one 0.4 s step at a time."""
 
 import logging
+import math
 from collections import deque
 from typing import NamedTuple
 
@@ -8,21 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pulsegate.common.arrays import Floats
-from pulsegate.gateway.monitor.feed import Feed
+from pulsegate.gateway.monitor.feed import STEP_S, Feed
 from pulsegate.gateway.monitor.setup import Models
 from pulsegate.models.ecg import window_model
 from pulsegate.models.ecg.analyzer import EcgAnalyzer, EcgModel, Scan
 from pulsegate.models.ecg.frames import BLOCK_DELAY, BeatClass, Mark, sigmoid
 from pulsegate.models.ecg.window import Statistics, WindowStatistics
 from pulsegate.models.signal import conditioning
-from pulsegate.models.signal.resample import BLOCK_S
+from pulsegate.sensors.chunks import Waveform
 
 log = logging.getLogger(__name__)
 
-STEP_S = BLOCK_S
 FIRST_WINDOW_STEP, STEPS_PER_WINDOW = 14, 25
 """Windows end 6 s after the start, and then every 10 s."""
 TRACE_KEPT_S = 40.0
+RETRY_AFTER_S = 5.0
+"""Long enough for `model_failed` to be said, so that a rolled-out model is rolled back."""
 NO_MODEL = 255
 """In place of a `Fault`."""
 REPORTED = (
@@ -31,7 +33,7 @@ REPORTED = (
 )
 
 
-class Step(NamedTuple):
+class EcgBlock(NamedTuple):
     """The first five fields describe the newest samples; the last two, the time `LOOK_AHEAD_S` before."""
 
     fault: int
@@ -64,17 +66,32 @@ class EcgChannel(Feed):
     def __init__(self, models: Models) -> None:
         super().__init__()
         self.models = models
-        self.steps: deque[Step] = deque()
-        self.beats: deque[EcgBeat] = deque()
-        self.windows: dict[int, Window] = {}
+        self._blocks: deque[EcgBlock] = deque()
+        self._beats: deque[EcgBeat] = deque()
+        self._windows: dict[int, Window] = {}
         self.steps_made = 0
         self._final_step = -1
+        self._failed_s = -math.inf
         self._trace: deque[tuple[float, float, Floats]] = deque()
         self.restart()
 
+    def add(self, chunk: Waveform) -> None:
+        if self.models.ecg and not self._analyzer and self.end_s >= self._failed_s + RETRY_AFTER_S:
+            self.restart()
+        super().add(chunk)
+
+    def next(self, until_s: float) -> tuple[EcgBlock, list[EcgBeat]]:
+        """The next step, and the beats before this time."""
+        beats = []
+        while self._beats and self._beats[0].time_s < until_s:
+            beats.append(self._beats.popleft())
+        return self._blocks.popleft(), beats
+
+    def window(self, step: int) -> Window | None:
+        return self._windows.pop(step, None)
+
     def finish(self, last_step: int) -> None:
-        """Flush the look-ahead. The last step has a window of its own."""
-        self._final_step = last_step
+        self._final_step = last_step  # It has a window of its own.
         self.skip_to((last_step + 1.2) * STEP_S)
 
     def use_models(self, models: Models) -> None:
@@ -112,11 +129,12 @@ class EcgChannel(Feed):
         try:
             self._analyse(samples, faults)
         except Exception:  # Whatever a model does, the other sensors' rules must go on.
-            log.exception("the ECG model failed and is switched off")
-            self._analyzer = None
+            if self.end_s > self._failed_s + 10 * RETRY_AFTER_S:
+                log.exception("the ECG model failed, and is started again every %g s", RETRY_AFTER_S)
+            self._analyzer, self._failed_s = None, self.end_s
         if self._analyzer is None:
             blank = max(0, self.steps_ended - self.steps_made)
-            self.steps.extend([Step(NO_MODEL, 0, 0, 0, 0, 0, 1)] * blank)
+            self._blocks.extend([EcgBlock(NO_MODEL, 0, 0, 0, 0, 0, 1)] * blank)
             self.steps_made += blank
 
     def _analyse(self, samples: Floats, faults: NDArray[np.uint8]) -> None:
@@ -127,14 +145,14 @@ class EcgChannel(Feed):
         numbers = self.steps_made + np.arange(len(scan.marks))
         ends = numbers[(numbers % STEPS_PER_WINDOW == FIRST_WINDOW_STEP) | (numbers == self._final_step)]
         if statistics := self._statistics.push(scan, beats, ends - self._first_step):
-            self.windows.update(zip(ends.tolist(), self._windows(statistics), strict=True))
+            self._windows.update(zip(ends.tolist(), self._judge_windows(statistics), strict=True))
         self._keep_trace(scan)
         blocks = scan.conditioned.blocks
         marks = sigmoid(scan.marks[:, [Mark.VT_VF, Mark.NOISE]]).T
         if scan.first_block < BLOCK_DELAY:
             marks[0, : BLOCK_DELAY - scan.first_block] = 0
         columns = (blocks.faults, blocks.level, blocks.swing, scan.conditioned.swing, blocks.hum, *marks)
-        self.steps.extend(map(Step._make, zip(*(column.tolist() for column in columns), strict=True)))
+        self._blocks.extend(map(EcgBlock._make, zip(*(column.tolist() for column in columns), strict=True)))
         self.steps_made += len(numbers)
         times_s = beats.time_s + self.origin_s
         columns = (
@@ -146,9 +164,9 @@ class EcgChannel(Feed):
             beats.class_probabilities[:, BeatClass.V],
             beats.af_probability,
         )
-        self.beats.extend(map(EcgBeat._make, zip(*(column.tolist() for column in columns), strict=True)))
+        self._beats.extend(map(EcgBeat._make, zip(*(column.tolist() for column in columns), strict=True)))
 
-    def _windows(self, statistics: Statistics) -> list[Window]:
+    def _judge_windows(self, statistics: Statistics) -> list[Window]:
         rows = np.array([statistics[name] for name in REPORTED]).T.tolist()
         values = [
             {name: value for name, value in zip(REPORTED, row, strict=True) if value == value} for row in rows
@@ -164,6 +182,6 @@ class EcgChannel(Feed):
         start_s = self.steps_made * STEP_S - conditioning.DELAY_S
         samples = np.where(scan.conditioned.network_input[:, 2], np.nan, scan.conditioned.signal)
         self._trace.append((start_s, self._model.preprocessing.rate_hz, samples))
-        needed_from_s = (self.steps_made - len(self.steps)) * STEP_S - TRACE_KEPT_S
+        needed_from_s = (self.steps_made - len(self._blocks)) * STEP_S - TRACE_KEPT_S
         while len(self._trace) > 1 and self._trace[1][0] < needed_from_s:
             self._trace.popleft()

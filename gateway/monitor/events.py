@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pulsegate.gateway.protocol.messages import Body
+from pulsegate.gateway.protocol.messages import Body, Level
 from pulsegate.models.ecg.window_model import Rhythm
 from pulsegate.sensors.chunks import Pressure
 
@@ -13,12 +13,14 @@ class Beat(NamedTuple):
 
 
 class Episode(NamedTuple):
-    """Given once, when it ends or when the signal does."""
+    """What the heart did. Given once, when it ends or when the signal does."""
 
     kind: str
     start_s: float
     end_s: float | None
     raised_s: float
+    level: Level | None
+    """The highest that it reached."""
 
 
 class Event(NamedTuple):

@@ -9,6 +9,7 @@ from pulsegate.common.arrays import Floats
 from pulsegate.models.signal.resample import BLOCK_S
 from pulsegate.sensors.chunks import Fault, Waveform
 
+STEP_S = BLOCK_S
 PIECE_S = 300.0
 """Longer chunks and gaps are taken this much at a time, which bounds the memory."""
 LARGEST_SAMPLE = 1e15
@@ -34,7 +35,7 @@ class Feed(ABC):
 
     @property
     def steps_ended(self) -> int:
-        return int(self.end_s / BLOCK_S + 1e-6)
+        return int(self.end_s / STEP_S + 1e-6)
 
     def add(self, chunk: Waveform) -> None:
         """Samples for a time that has already passed are dropped."""
@@ -61,6 +62,10 @@ class Feed(ABC):
         self._start_again()
 
     @abstractmethod
+    def finish(self, last_step: int) -> None:
+        """The signal has ended: flush the look-ahead."""
+
+    @abstractmethod
     def _start_again(self) -> None:
         """Begin a new analysis at `rate_hz`, whose first sample is at `origin_s`."""
 
@@ -76,6 +81,8 @@ class Feed(ABC):
         self._held.append((samples, faults))
         if self.steps_ended > steps_before:
             self._release()
+        else:  # The caller may fill its array anew.
+            self._held[-1] = (samples.copy(), faults)
 
     def _release(self) -> None:
         held, self._held = self._held, []

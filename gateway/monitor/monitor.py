@@ -1,65 +1,48 @@
 """The Monitor. It has no clock, thread, file or socket, and the size of its chunks changes no result."""
 
-import heapq
 import math
-from collections.abc import Iterable
-from itertools import count
+from collections.abc import Callable
 
 from msgspec.structs import asdict, replace
 
-from pulsegate.gateway.monitor.alarms import Alarms, Cause
-from pulsegate.gateway.monitor.ecg_channel import (
-    FIRST_WINDOW_STEP,
-    STEP_S,
-    STEPS_PER_WINDOW,
-    EcgChannel,
-    Window,
-)
-from pulsegate.gateway.monitor.events import Event, Summary
-from pulsegate.gateway.monitor.feed import PIECE_S, Feed
+from pulsegate.gateway.monitor.alarms import Alarms
+from pulsegate.gateway.monitor.ecg_channel import FIRST_WINDOW_STEP, STEPS_PER_WINDOW, EcgChannel, Window
+from pulsegate.gateway.monitor.episodes import Episodes
+from pulsegate.gateway.monitor.events import Episode, Event, Summary
+from pulsegate.gateway.monitor.feed import PIECE_S, STEP_S, Feed
 from pulsegate.gateway.monitor.heart import Heart
-from pulsegate.gateway.monitor.level import HEART_KINDS, LevelJudge, Verdict
+from pulsegate.gateway.monitor.level import LevelJudge, Verdict
+from pulsegate.gateway.monitor.memory import Memory, Past
+from pulsegate.gateway.monitor.message_fields import model_outputs, window_vitals
 from pulsegate.gateway.monitor.pulse_channel import CuffChannel, PulseChannel
-from pulsegate.gateway.monitor.reports import model_outputs, window_vitals
+from pulsegate.gateway.monitor.readings import Readings
 from pulsegate.gateway.monitor.setup import Models, MonitorSettings
 from pulsegate.gateway.monitor.strips import Strips
 from pulsegate.gateway.monitor.window_vote import WindowVote
-from pulsegate.gateway.protocol.messages import LABELS, Alarm, Level, Risk, Vitals
+from pulsegate.gateway.protocol import reasons
+from pulsegate.gateway.protocol.messages import LABELS, Level, Risk, Vitals
 from pulsegate.gateway.risk import (
     BackgroundRisk,
     ExerciseResult,
     Finding,
     Measured,
+    OxygenReadings,
+    PressureReadings,
     Profile,
-    Readings,
+    Sight,
     TemporalAgent,
 )
+from pulsegate.gateway.risk.thresholds import NEVER_A_SAMPLE_S, STALE_S
+from pulsegate.models.ecg.analyzer import LOOK_AHEAD_S
 from pulsegate.models.ecg.frames import BLOCK_DELAY
-from pulsegate.models.signal.oscillometry import CuffRefusal
-from pulsegate.sensors.chunks import (
-    Chunk,
-    Distance,
-    Oxygen,
-    Pressure,
-    SensorHealth,
-    SignalKind,
-    Tick,
-    Waveform,
-)
+from pulsegate.sensors.chunks import Chunk, SensorHealth, SignalKind, Tick, Waveform
 
 STEPS_PER_S = 1 / STEP_S
-NO_SIGNAL_AFTER_S = 300.0
-NEVER_A_SAMPLE_S = 15.0
-"""A watchdog restarts a daemon that gets no samples long before five minutes have passed."""
-REFUSAL_SHOWN_S = 60.0
-_NO_PROFILE = Profile()
+_NO_PROFILE, _NO_PAST = Profile(), Past()
 
 
 class Monitor:
-    """Waits until each of `signals` has delivered a step, or until a `Tick` declares it missing.
-
-    `open_alarms` are those from before a restart: they stay open until there is evidence against them.
-    """
+    """Waits until each of `signals` has delivered a step, or until a `Tick` declares it missing."""
 
     def __init__(
         self,
@@ -68,7 +51,7 @@ class Monitor:
         settings: MonitorSettings | None = None,
         *,
         alarm_prefix: str = "",
-        open_alarms: Iterable[Alarm] = (),
+        past: Past = _NO_PAST,
     ) -> None:
         self._settings, self._models = settings or MonitorSettings(), models
         self._ecg = EcgChannel(models) if "ecg" in signals else None
@@ -76,23 +59,31 @@ class Monitor:
         self._cuff = CuffChannel() if "cuff" in signals else None
         channels = (("ecg", self._ecg), ("ppg", self._pulse), ("cuff", self._cuff))
         self._feeds: dict[str, Feed] = {kind: feed for kind, feed in channels if feed}
-        self._heart = Heart(self._ecg, self._pulse, self._settings.limits)
-        self._strips = Strips(self._ecg) if self._ecg else None
-        self._readings = Readings(self._settings.limits)
-        self._coming: list[tuple[float, int, Pressure | Oxygen | Distance]] = []
-        self._order = count()
-        self._alarms = Alarms(alarm_prefix, open_alarms)
         self._has_heart_signal = bool(self._ecg or self._pulse)
-        self._level = LevelJudge(self._alarms, self._heart if self._has_heart_signal else None)
-        self._vote, self._exercise = WindowVote(), ExerciseResult()
+
+        self._episodes = Episodes(lambda reason: self._sights[reasons.TABLE[reason].source](reason))
+        self._heart = Heart(self._ecg, self._pulse, self._settings.limits, self._episodes)
+        self._pressure, oxygen, self._vote = PressureReadings(), OxygenReadings(), WindowVote()
+        self._readings = Readings(self._cuff, self._pressure, oxygen)
+        self._agent = TemporalAgent(self._settings.rules, self._settings.limits)
+        self._sights: dict[reasons.Source, Callable[[str], Sight]] = {
+            "rhythm": self._heart.sight,
+            "signal": self._heart.sight,
+            "window": lambda reason: min(self._heart.sight(reason), self._vote.sight),
+            "pressure": self._pressure.sight,
+            "oxygen": oxygen.sight,
+        }
+        self._alarms = Alarms(alarm_prefix, self._alarm_sight, self._episodes.is_pending)
+        self._level = LevelJudge(lambda: self._has_heart_signal and self._heart.is_suspect())
+        self._strips = Strips(self._ecg) if self._ecg else None
+
+        self._background = BackgroundRisk(models.background, self._settings.profile)
+        self._exercise = ExerciseResult()
         self._window: Window | None = None
-        self._refusal: tuple[float, CuffRefusal] | None = None
-        self._steps_done, self._now_s, self._ticked_s, self._usable_s = 0, 0.0, 0.0, 0.0
-        self._end_s = math.inf
+        self._steps_done, self._now_s, self._ticked_s, self._end_s = 0, 0.0, 0.0, math.inf
         self._has_had_samples = False
         self._said: Verdict | None = None
-        self._start_rules()
-        self._restore(self._readings)
+        self._recall(past)
 
     def push(self, chunk: Chunk) -> list[Event]:
         events: list[Event] = []
@@ -107,7 +98,7 @@ class Monitor:
                     feed.skip_to(self._ticked_s)
                 self._advance(events)
         elif not isinstance(chunk, SensorHealth):
-            heapq.heappush(self._coming, (chunk.time_s, next(self._order), chunk))
+            self._readings.add(chunk)
         self._advance(events)
         return events
 
@@ -117,31 +108,23 @@ class Monitor:
         events = self.push(Tick(end_s))
         self._end_s = end_s
         last_step = math.ceil(end_s / STEP_S - 1e-6) + BLOCK_DELAY - 1
-        if self._ecg:
-            self._ecg.finish(last_step)
-        for channel in (self._pulse, self._cuff):
-            if channel:
-                channel.finish()
+        for feed in self._feeds.values():
+            feed.finish(last_step)
         while self._steps_done <= last_step:
             self._step(events, is_last=self._steps_done == last_step)
-        self._heart.finish(end_s, events)
+        self._report(self._episodes.finish(), end_s, events)
         return events + (self._strips.due(end_s, ended=True) if self._strips else [])
 
     def acknowledge(self, alarm_id: str) -> list[Event]:
         """A person has seen this alarm. It clears once its condition is no longer measured."""
         message = self._alarms.acknowledge(alarm_id, self._now_s)
-        if message is None:
-            return []
-        self._readings.dismiss(message.kind)
-        self._agent.dismiss(message.kind)
-        return [Event(self._now_s, message)]
+        return [Event(self._now_s, message)] if message else []
 
     def reconfigure(self, settings: MonitorSettings) -> None:
-        if settings != self._settings:
-            self._settings = settings
-            self._heart.rules.limits = settings.limits
-            self._readings.reconfigure(settings.limits)
-            self._start_rules()
+        self._settings = settings
+        self._heart.reconfigure(settings.limits)
+        self._agent.reconfigure(settings.rules, settings.limits, self._now_s)
+        self._background = BackgroundRisk(self._models.background, settings.profile)
 
     def use_models(self, models: Models) -> None:
         """New ECG models start afresh, which takes a few seconds. Open alarms stay."""
@@ -149,33 +132,45 @@ class Monitor:
         self._background = BackgroundRisk(models.background, self._settings.profile)
         if self._ecg:
             self._ecg.use_models(models)
+            self._alarms.wait_for_sources()
 
     def use_exercise(self, result: ExerciseResult) -> None:
         self._exercise = result
 
     def summary(self) -> Summary:
-        tally = self._heart.tally
+        refusal = self._readings.refusal
         return Summary(
-            tally.heart_rate_bpm(self._now_s),
-            tally.rhythm(self._now_s),
-            self._readings.pressure,
-            self._refusal[1].message if self._refusal else None,
+            *self._heart.overall(self._now_s), self._pressure.latest, refusal.message if refusal else None
         )
 
-    def _start_rules(self) -> None:
-        self._background = BackgroundRisk(self._models.background, self._settings.profile)
-        self._agent = TemporalAgent(self._settings.rules)
-        self._limit_values = asdict(self._settings.limits)
-        known = {rule.condition for rule in self._settings.rules.rules}
-        alarms = [alarm for alarm in self._alarms.open.values() if alarm.kind in known and alarm.level]
-        self._by_rules = [Finding(alarm.kind, 2 if alarm.level == 2 else 1) for alarm in alarms]
-        self._restore(self._agent)
+    def remember(self) -> Memory:
+        runs, episodes = self._episodes.remember()
+        return Memory(
+            stopped_s=self._now_s,
+            onsets_s={alarm.id: alarm.onset_s for alarm in self._alarms.by_urgency},
+            runs=runs,
+            episodes=episodes,
+            windows=self._agent.remember(),
+            votes=self._vote.remember(),
+            pressure=self._pressure.remember(),
+        )
 
-    def _restore(self, keeper: Readings | TemporalAgent) -> None:
-        for alarm in self._alarms.open.values():
-            keeper.restore(alarm.kind)
-            if alarm.acknowledged:
-                keeper.dismiss(alarm.kind)
+    def _recall(self, past: Past) -> None:
+        # A memory that does not know the open alarms is older than they are, and could wrongly clear them.
+        is_current = past.memory.onsets_s.keys() == {alarm.id for alarm in past.open_alarms}
+        memory = past.memory if is_current else Memory()
+        ago_s = memory.stopped_s + past.away_s
+        self._alarms.inherit(past.open_alarms, {id: at_s - ago_s for id, at_s in memory.onsets_s.items()})
+        self._agent.recall(memory.windows, past.away_s)
+        if past.away_s < STALE_S:
+            self._episodes.recall(memory.runs, memory.episodes, memory.stopped_s, past.away_s)
+            self._vote.recall(memory.votes)
+        if memory.pressure:
+            # A reading of unknown age may keep an alarm open, but must not make the level low.
+            sources = {reasons.about(alarm.kind).source for alarm in past.open_alarms}
+            self._pressure.recall(
+                memory.pressure, ago_s, past.is_away_known or bool(sources & {"pressure", "rule"})
+            )
 
     def _advance(self, events: list[Event]) -> None:
         if self._said is None:
@@ -186,116 +181,100 @@ class Monitor:
             self._step(events)
 
     def _step(self, events: list[Event], is_last: bool = False) -> None:
+        """The one path: findings, episodes, alarms, level."""
         number, first_event = self._steps_done, len(events)
         self._steps_done += 1
         step_end_s = self._steps_done / STEPS_PER_S
         self._now_s = now_s = min(step_end_s, self._end_s)
-        if self._coming or self._cuff:
-            self._take_readings(step_end_s)
+        findings = self._readings.step(step_end_s, now_s, self._settings.limits)
         if self._has_heart_signal:
-            self._heart.step(step_end_s, self._end_s, events)
-        if self._strips and len(events) > first_event:
-            self._strips.recent.extend(events[first_event:])
+            findings += self._heart.step(step_end_s, self._end_s, events)
+            if self._heart.unreadable:
+                lost = Finding.of(reasons.NO_SIGNAL, now_s - STEP_S, now_s)
+                findings.append(lost if self._has_had_samples else replace(lost, hold_s=NEVER_A_SAMPLE_S))
+        if ended := self._episodes.step(findings, min(step_end_s - LOOK_AHEAD_S, self._end_s), now_s):
+            self._report(ended, now_s, events)
         ends_window = number % STEPS_PER_WINDOW == FIRST_WINDOW_STEP
         if ends_window or is_last:
             self._end_window(number, is_last, events)
-        self._judge_alarms(events, has_vitals=ends_window)
-        if self._strips and self._strips.waiting:
-            events += self._strips.due(now_s, ended=False)
+        # Rules and the vote count whole windows, which is their hold time.
+        if messages := self._alarms.step(
+            self._episodes.held + self._agent.findings + self._vote.findings, now_s
+        ):
+            if not ends_window and any(message.state == "raised" for message in messages):
+                events.append(Event(now_s, self._vitals()))
+            events += [Event(now_s, message) for message in messages]
+        if self._strips:
+            events += self._strips.step(events[first_event:], now_s)
         self._say_risk(events, anyway=ends_window)
 
-    def _take_readings(self, time_s: float) -> None:
-        while self._coming and self._coming[0][0] <= time_s:
-            self._readings.add(heapq.heappop(self._coming)[2])
-        while self._cuff and self._cuff.results and self._cuff.results[0][0] <= time_s:
-            at_s, result = self._cuff.results.popleft()
-            if isinstance(result, CuffRefusal):
-                self._refusal = (at_s, result)
-            else:
-                self._refusal = None
-                values = (result.systolic_mmhg, result.diastolic_mmhg, result.mean_mmhg, result.pulse_bpm)
-                self._readings.add(Pressure(at_s, *values, origin="oscillometry"))
+    def _report(self, episodes: list[Episode], now_s: float, events: list[Event]) -> None:
+        for episode in episodes:
+            if reasons.about(episode.kind).is_listed:
+                self._heart.count_episode(episode)
+                events.append(Event(now_s, episode))
 
     def _end_window(self, number: int, is_last: bool, events: list[Event]) -> None:
-        self._window = self._ecg.windows.pop(number, None) if self._ecg else None
+        self._window = self._ecg.window(number) if self._ecg else None
         if self._window:
-            self._heart.tally.add_window(self._window, is_last)
-        if not is_last:
-            rule_is_high = any(
-                alarm.level == 2 and kind != "window_model" for kind, alarm in self._alarms.open.items()
-            )
-            self._vote.add(None if self._heart.unknown else self._window, self._settings.limits, rule_is_high)
-            vitals = self._vitals()
-            fused = replace(vitals, heart_rate_bpm=vitals.heart_rate_bpm or vitals.pulse_rate_bpm)
-            self._by_rules = self._agent.step(asdict(fused) | self._limit_values)
-            events.append(Event(self._now_s, vitals))
-
-    def _judge_alarms(self, events: list[Event], has_vitals: bool) -> None:
-        causes = self._heart.causes
-        if findings := self._readings.findings(self._now_s) + self._by_rules:
-            causes = {finding.reason: Cause(finding.level) for finding in reversed(findings)} | causes
-        if self._vote.level == 2:
-            causes = causes | {"window_model": Cause(2)}
-        if not self._heart.unknown or not self._has_heart_signal:
-            self._usable_s = self._now_s
-        elif self._now_s - self._usable_s >= (
-            NO_SIGNAL_AFTER_S if self._has_had_samples else NEVER_A_SAMPLE_S
-        ):
-            causes = causes | {"no_signal": Cause(None, self._usable_s)}
-        if not causes and not self._alarms.open:
+            self._heart.count_window(self._window, is_last)
+        if is_last:
             return
-        for message in self._alarms.step(causes, self._can_tell, STEP_S, self._now_s):
-            if message.state == "raised" and not has_vitals:
-                has_vitals = True
-                events.append(Event(self._now_s, self._vitals()))
-            events.append(Event(self._now_s, message))
-            if message.state == "raised" and message.level and self._strips:
-                self._strips.waiting.append((message.id, self._now_s))
+        high = {alarm.kind for alarm in self._alarms.by_urgency if alarm.level == Level.HIGH}
+        window = None if self._heart.unreadable else self._window
+        self._vote.add(window, self._settings.limits, bool(high - {reasons.WINDOW_MODEL}), self._now_s)
+        vitals = self._vitals()
+        rate = {"heart_rate_bpm": vitals.heart_rate_bpm or vitals.pulse_rate_bpm}
+        self._agent.step(asdict(vitals) | rate, self._now_s)
+        events.append(Event(self._now_s, vitals))
 
-    def _can_tell(self, kind: str) -> bool:
-        return self._heart.is_readable if kind in HEART_KINDS or kind == "no_signal" else True
+    def _alarm_sight(self, reason: str, level: Level | None) -> Sight:
+        """The poorest among all that could give this alarm. That of a rule which is gone is ruled out."""
+        sights, row = self._agent.sights(reason, level), reasons.about(reason)
+        if row.source in self._sights and (level or 0) <= (row.level or 0):
+            sights.append(self._sights[row.source](reason))
+        return min(sights, default=Sight.RULED_OUT)
 
-    def _unknown(self) -> str:
+    def _unreadable(self) -> reasons.Unreadable | None:
         if self._has_heart_signal:
-            return self._heart.unknown
-        age_s = self._now_s - self._readings.pressure.time_s if self._readings.pressure else math.inf
-        return "" if age_s < self._settings.limits.pressure_expiry_s else "no_reading"
+            return self._heart.unreadable
+        return None if self._pressure.fresh else reasons.NO_READING
 
     def _say_risk(self, events: list[Event], anyway: bool) -> None:
-        verdict = self._level.judge(self._now_s, self._unknown(), self._vote.level == 1)
+        verdict = self._level.judge(
+            self._now_s, self._alarms.by_urgency, self._unreadable(), self._vote.level
+        )
         if anyway or verdict != self._said:
-            level, reasons = self._said = verdict
-            events.append(Event(self._now_s, self._risk(level, [*reasons, *self._notes()])))
+            level, why = self._said = verdict
+            measured = Measured(self._pressure.usual_systolic_mmhg, self._exercise)
+            risk = Risk(
+                level=level,
+                label=LABELS[level],
+                reasons=[*why, *self._notes()],
+                models=model_outputs(self._models, self._window, usable=not self._heart.unreadable),
+                background=None
+                if self._settings.profile == _NO_PROFILE
+                else self._background.assess(measured),
+            )
+            events.append(Event(self._now_s, risk))
 
     def _notes(self) -> list[str]:
-        notes = self._readings.notes(self._now_s) if self._unknown() else []
-        return [*notes, "pulse_disagrees"] if self._pulse and self._heart.pulse_disagrees() else notes
-
-    def _risk(self, level: Level | None, reasons: list[str]) -> Risk:
-        measured = Measured(self._readings.usual_systolic_mmhg, self._exercise)
-        return Risk(
-            level=level,
-            label=LABELS[level],
-            reasons=reasons,
-            models=model_outputs(self._models, self._window, usable=not self._heart.unknown),
-            background=None if self._settings.profile == _NO_PROFILE else self._background.assess(measured),
-        )
+        notes = self._readings.notes(self._now_s, self._settings.limits) if self._unreadable() else []
+        return [*notes, reasons.PULSE_DISAGREES] if self._pulse and self._heart.pulse_disagrees() else notes
 
     def _vitals(self) -> Vitals:
-        heart, (ecg_bpm, pulse_bpm) = self._heart, self._heart.rates()
+        ecg_bpm, pulse_bpm = self._heart.rates()
         from_window = window_vitals(self._window, has_beats=ecg_bpm is not None)
-        reasons = [self._unknown()] if self._unknown() else ["asystole"] * ("asystole" in heart.causes)
-        if self._ecg and self._pulse and not heart.pulse_usable:
-            reasons.append("no_pulse")
-        if self._refusal and self._now_s - self._refusal[0] < REFUSAL_SHOWN_S:
-            reasons.append(f"cuff_{self._refusal[1].reason}")
+        no_rate = self._unreadable() or (reasons.ASYSTOLE if self._episodes.holds(reasons.ASYSTOLE) else None)
+        why = [no_rate] if no_rate else []
+        if self._ecg and self._pulse and not self._heart.pulse_usable:
+            why.append(reasons.NO_PULSE)
+        breaths_per_min = from_window.get("breathing_rate_per_min")
         return Vitals(
             heart_rate_bpm=ecg_bpm if self._ecg else pulse_bpm,
             pulse_rate_bpm=pulse_bpm,
-            reasons=reasons + self._notes(),
+            reasons=why + self._readings.cuff_reasons(self._now_s) + self._notes(),
             **from_window,
-            **heart.pulse_vitals(),
-            **self._readings.vitals(
-                self._now_s, ecg_bpm or pulse_bpm, from_window.get("breathing_rate_per_min")
-            ),
+            **self._heart.pulse_vitals(),
+            **self._readings.vitals(self._now_s, ecg_bpm or pulse_bpm, breaths_per_min),
         )

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import StatisticsError, correlation, fmean, median
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pulsegate.common.arrays import Floats
 from pulsegate.gateway.monitor.feed import Feed
+from pulsegate.gateway.risk.thresholds import STEADY_PULSES
 from pulsegate.models.signal.oscillometry import CuffReader, CuffReading, CuffRefusal
 from pulsegate.models.signal.pulse import GOOD_QUALITY, PulseDetector, Pulses
 
@@ -18,8 +19,6 @@ PULSE_LEAD_S = 0.7
 """Pulses are known this far past the time that the ECG analysis has reached."""
 ARRIVAL_S = (0.1, 0.75)
 RECENT_PULSES = 64
-STEADY_RUN = 4
-"""A trembling hand can fake fewer good pulses in a row than this."""
 
 
 class Pulse(NamedTuple):
@@ -29,7 +28,7 @@ class Pulse(NamedTuple):
     """NaN unless this pulse and the one before are both trusted."""
     quality: float
     steady: bool
-    """It ends a run of `STEADY_RUN` trusted pulses."""
+    """It ends a run of `STEADY_PULSES` trusted pulses."""
 
 
 class PulseChannel(Feed):
@@ -39,7 +38,7 @@ class PulseChannel(Feed):
         self._coming: deque[Pulse] = deque()
         self.restart()
 
-    def finish(self) -> None:
+    def finish(self, last_step: int) -> None:
         self._release()
         self._queue(self._detector.finish())
 
@@ -84,19 +83,23 @@ class PulseChannel(Feed):
             trusted_s = time_s if quality >= GOOD_QUALITY else math.nan
             self._run = self._run + 1 if quality >= GOOD_QUALITY else 0
             interval_s = trusted_s - self._last_trusted_s
-            self._coming.append(Pulse(time_s, self._run > 0, interval_s, quality, self._run >= STEADY_RUN))
+            self._coming.append(Pulse(time_s, self._run > 0, interval_s, quality, self._run >= STEADY_PULSES))
             self._last_trusted_s = trusted_s
 
 
 class CuffChannel(Feed):
     def __init__(self) -> None:
         super().__init__()
-        self.results: deque[tuple[float, CuffReading | CuffRefusal]] = deque()
+        self._results: deque[tuple[float, CuffReading | CuffRefusal]] = deque()
         self.restart()
 
-    def finish(self) -> None:
+    def finish(self, last_step: int) -> None:
         self._release()
         self._queue(self._reader.finish())
+
+    def results_until(self, time_s: float) -> Iterator[tuple[float, CuffReading | CuffRefusal]]:
+        while self._results and self._results[0][0] <= time_s:
+            yield self._results.popleft()
 
     def _start_again(self) -> None:
         self._reader = CuffReader(self.rate_hz)
@@ -105,4 +108,4 @@ class CuffChannel(Feed):
         self._queue(self._reader.push(np.where(faults, np.nan, samples)))
 
     def _queue(self, results: list[CuffReading | CuffRefusal]) -> None:
-        self.results.extend((self.origin_s + result.time_s, result) for result in results)
+        self._results.extend((self.origin_s + result.time_s, result) for result in results)

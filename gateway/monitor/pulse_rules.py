@@ -3,13 +3,13 @@
 from collections import deque
 
 from pulsegate.gateway.monitor.pulse_channel import PULSE_LEAD_S, Pulse, PulseChannel
-from pulsegate.gateway.monitor.rhythm import ASYSTOLE_S, Span, extreme_rates
+from pulsegate.gateway.monitor.rhythm import Span, extreme_rates
+from pulsegate.gateway.protocol.reasons import IRREGULAR_PULSE
 from pulsegate.gateway.risk import Limits
+from pulsegate.gateway.risk.thresholds import ASYSTOLE_S, IRREGULAR_FROM, JUMP_SHARE, JUMPS_COUNTED
 
-WARM_UP_S = 2.7
+POLARITY_LEARNT_S = 2.7
 """The pulse detector decides nothing before it has learnt the polarity."""
-JUMP_SHARE, JUMPS_COUNTED, IRREGULAR_FROM = 0.12, 30, 0.45
-"""The pulse is irregular when this many of its last intervals differ by a jump from the one before."""
 
 
 class PulseRules:
@@ -27,7 +27,7 @@ class PulseRules:
     def step(self, time_s: float, limits: Limits) -> list[Pulse]:
         """Take in the pulses that are known when the ECG analysis has reached `time_s`."""
         new: list[Pulse] = []
-        while time_s >= self.channel.origin_s + WARM_UP_S and (
+        while time_s >= self.channel.origin_s + POLARITY_LEARNT_S and (
             pulse := self.channel.next(time_s + PULSE_LEAD_S)
         ):
             new.append(pulse)
@@ -36,7 +36,7 @@ class PulseRules:
                 self.jumps.append(abs(pulse.interval_s / recent[-2].interval_s - 1) > JUMP_SHARE)
                 self.present = extreme_rates(recent, limits)
                 if len(self.jumps) >= JUMPS_COUNTED // 2 and self.is_irregular:
-                    self.present["irregular_pulse"] = (pulse.time_s, pulse.time_s)
+                    self.present[IRREGULAR_PULSE] = (pulse.time_s, pulse.time_s)
         self.usable = self._steady_s > 0 and time_s - self._steady_s < ASYSTOLE_S
         if not self.usable:
             self.present = {}

@@ -6,24 +6,22 @@ from collections.abc import Sequence
 from itertools import islice
 from statistics import fmean, median
 
-from pulsegate.gateway.monitor.ecg_channel import STEP_S, EcgBeat
+from pulsegate.gateway.monitor.ecg_channel import EcgBeat
+from pulsegate.gateway.monitor.feed import STEP_S
 from pulsegate.gateway.monitor.pulse_channel import PULSE_LEAD_S, Pulse, PulseChannel
 from pulsegate.gateway.monitor.signal_judge import SignalJudge
-from pulsegate.gateway.risk import Limits
+from pulsegate.gateway.protocol.reasons import (
+    AF,
+    ASYSTOLE,
+    BRADYCARDIA,
+    FREQUENT_ECTOPY,
+    PAUSE,
+    TACHYCARDIA,
+    VT_VF,
+)
+from pulsegate.gateway.risk import Limits, thresholds
 from pulsegate.models.ecg.frames import BeatClass
 
-ASYSTOLE_S, PAUSE_S = 4.0, 3.0
-VT_BEATS, VT_BPM = 5, 100
-VT_EACH, VT_MEAN = 0.25, 0.8
-"""In a run, each beat must be at least so likely ventricular, and all together so likely on average."""
-SLOW_BEATS, FAST_BEATS = 5, 17
-VF_STEPS, VF_STEPS_WITH_BEATS, VF_ON, VF_OFF = 5, 9, 0.6, 0.2
-"""The network's VT and VF score must average `VF_ON` over so many steps, and ends under `VF_OFF`.
-Where it finds clear beats too it must last longer, or a run of three or four would do."""
-ECTOPY_SPAN_S, MIN_ECTOPIC_BEATS = 60.0, 6
-AF_LAG_S = 4.0
-"""The network needs about this long to notice that AF has begun or ended."""
-RATE_SPAN_S = 5.0
 RECENT_BEATS = 64
 
 Span = tuple[float, float]
@@ -33,9 +31,9 @@ def rate_bpm(beats: Sequence[EcgBeat | Pulse], time_s: float) -> float | None:
     """The mean over the last 5 s, or over four intervals if that is longer. None if they are stale."""
     total_s, count = 0.0, 0
     for beat in reversed(beats):
-        if time_s - beat.time_s > (12 if count else 6) or (count >= 4 and total_s >= RATE_SPAN_S):
+        if time_s - beat.time_s > (12 if count else 6) or (count >= 4 and total_s >= thresholds.RATE_SPAN_S):
             break
-        if beat.interval_s < ASYSTOLE_S:
+        if beat.interval_s < thresholds.ASYSTOLE_S:
             total_s, count = total_s + beat.interval_s, count + 1
     return round(60 * count / total_s, 1) if count else None
 
@@ -43,14 +41,24 @@ def rate_bpm(beats: Sequence[EcgBeat | Pulse], time_s: float) -> float | None:
 def extreme_rates(beats: Sequence[EcgBeat | Pulse], limits: Limits) -> dict[str, Span]:
     """Bradycardia or tachycardia that ends with the newest beat."""
     end_s, slow_s, fast_s = beats[-1].time_s, 60 / limits.bradycardia_bpm, 60 / limits.tachycardia_bpm
-    if len(beats) >= SLOW_BEATS and end_s - beats[-SLOW_BEATS].time_s > (SLOW_BEATS - 1) * slow_s:
-        intervals_s = [beat.interval_s for beat in islice(reversed(beats), SLOW_BEATS - 1)]
+    if (
+        len(beats) >= thresholds.SLOW_BEATS
+        and end_s - beats[-thresholds.SLOW_BEATS].time_s > (thresholds.SLOW_BEATS - 1) * slow_s
+    ):
+        intervals_s = [beat.interval_s for beat in islice(reversed(beats), thresholds.SLOW_BEATS - 1)]
         # One long pause among ordinary beats is a pause, and not a slow rate.
         if not math.isnan(sum(intervals_s)) and sorted(intervals_s)[-2] > 0.8 * slow_s:
-            return {"bradycardia": (beats[-SLOW_BEATS].time_s, end_s)}
-    is_fast = len(beats) >= FAST_BEATS and end_s - beats[-FAST_BEATS].time_s < (FAST_BEATS - 1) * fast_s
-    if is_fast and sum(beat.trusted for beat in islice(reversed(beats), FAST_BEATS)) >= FAST_BEATS - 3:
-        return {"tachycardia": (beats[-FAST_BEATS].time_s, end_s)}
+            return {BRADYCARDIA: (beats[-thresholds.SLOW_BEATS].time_s, end_s)}
+    is_fast = (
+        len(beats) >= thresholds.FAST_BEATS
+        and end_s - beats[-thresholds.FAST_BEATS].time_s < (thresholds.FAST_BEATS - 1) * fast_s
+    )
+    if (
+        is_fast
+        and sum(beat.trusted for beat in islice(reversed(beats), thresholds.FAST_BEATS))
+        >= thresholds.FAST_BEATS - 3
+    ):
+        return {TACHYCARDIA: (beats[-thresholds.FAST_BEATS].time_s, end_s)}
     return {}
 
 
@@ -64,7 +72,7 @@ class RhythmRules:
         self._by_beats: dict[str, Span] = {}
         self._classed: deque[tuple[float, bool]] = deque()
         self._ectopic = self._ventricular_run = 0
-        self._vf_scores = deque([0.0] * VF_STEPS_WITH_BEATS, maxlen=VF_STEPS_WITH_BEATS)
+        self._vf_scores = deque([0.0] * thresholds.VF_STEPS_WITH_BEATS, maxlen=thresholds.VF_STEPS_WITH_BEATS)
         self._vf_start_s: float | None = None
 
     def step(self, time_s: float, beats: list[EcgBeat], judge: SignalJudge, vt_vf: float) -> dict[str, Span]:
@@ -75,45 +83,51 @@ class RhythmRules:
             self._by_beats = self._after(beat)
             present |= self._by_beats
         if not beats and self._by_beats:
-            if time_s - self.beats[-1].time_s > PAUSE_S:
+            if time_s - self.beats[-1].time_s > thresholds.PAUSE_S:
                 self._by_beats = {}
             present |= self._by_beats
         self.has_pulse_only = False
-        if judge.pause_s >= PAUSE_S:
+        if judge.pause_s >= thresholds.PAUSE_S:
             end_s = beats[0].time_s
             if span := self._without_pulse(end_s - judge.pause_s, end_s):
-                present["asystole" if span[1] - span[0] >= ASYSTOLE_S else "pause"] = span
-        elif judge.silence_s >= PAUSE_S:
+                present[ASYSTOLE if span[1] - span[0] >= thresholds.ASYSTOLE_S else PAUSE] = span
+        elif judge.silence_s >= thresholds.PAUSE_S:
             span = self._without_pulse(time_s - judge.silence_s, time_s)
             self.has_pulse_only = span is None
-            if span and span[1] - span[0] >= ASYSTOLE_S - 1e-6:
-                present["asystole"] = span
+            if span and span[1] - span[0] >= thresholds.ASYSTOLE_S - 1e-6:
+                present[ASYSTOLE] = span
         self._vf_scores.append(vt_vf)
-        if (vt_vf > VF_OFF or self._vf_start_s is not None) and (span := self._fibrillation(time_s)):
-            present["vt_vf"] = span
+        if (vt_vf > thresholds.VF_OFF or self._vf_start_s is not None) and (
+            span := self._fibrillation(time_s)
+        ):
+            present[VT_VF] = span
         return present
+
+    def rules_out(self, reason: str) -> bool:
+        """Whether a readable signal without this condition is positive evidence of a better rhythm."""
+        return reason != ASYSTOLE or bool(self.beats)
 
     def _after(self, beat: EcgBeat) -> dict[str, Span]:
         present = extreme_rates(self.beats, self.limits)
-        self._ventricular_run = self._ventricular_run + 1 if beat.v_probability > VT_EACH else 0
-        if self._ventricular_run >= VT_BEATS:
-            run = list(islice(reversed(self.beats), VT_BEATS))
-            is_fast = beat.time_s - run[-1].time_s < (VT_BEATS - 1) * 60 / VT_BPM
-            is_sure = fmean(one.v_probability for one in run) > VT_MEAN
-            if is_fast and is_sure and sum(one.trusted for one in run) >= VT_BEATS - 1:
-                present["vt_vf"] = (run[-1].time_s, beat.time_s)
+        self._ventricular_run = self._ventricular_run + 1 if beat.v_probability > thresholds.VT_EACH else 0
+        if self._ventricular_run >= thresholds.VT_BEATS:
+            run = list(islice(reversed(self.beats), thresholds.VT_BEATS))
+            is_fast = beat.time_s - run[-1].time_s < (thresholds.VT_BEATS - 1) * 60 / thresholds.VT_BPM
+            is_sure = fmean(one.v_probability for one in run) > thresholds.VT_MEAN
+            if is_fast and is_sure and sum(one.trusted for one in run) >= thresholds.VT_BEATS - 1:
+                present[VT_VF] = (run[-1].time_s, beat.time_s)
         if present and self._pulses:
             present = {kind: span for kind, span in present.items() if not self._pulse_denies(kind, span)}
-        if beat.af_probability > 0.5 and (beat.trusted or "af" in self._by_beats):
-            present["af"] = (beat.time_s - AF_LAG_S, beat.time_s - AF_LAG_S)
+        if beat.af_probability > 0.5 and (beat.trusted or AF in self._by_beats):
+            present[AF] = (beat.time_s - thresholds.AF_LAG_S, beat.time_s - thresholds.AF_LAG_S)
         if beat.trusted:
             self._count_ectopy(beat)
         is_frequent = self._ectopic >= max(
-            MIN_ECTOPIC_BEATS, self.limits.ectopy_percent * len(self._classed) / 100
+            thresholds.MIN_ECTOPIC_BEATS, self.limits.ectopy_percent * len(self._classed) / 100
         )
         if is_frequent:
-            start_s = self._by_beats.get("frequent_ectopy", (0, 0))[0]
-            present["frequent_ectopy"] = (
+            start_s = self._by_beats.get(FREQUENT_ECTOPY, (0, 0))[0]
+            present[FREQUENT_ECTOPY] = (
                 start_s or next(at_s for at_s, odd in self._classed if odd),
                 beat.time_s,
             )
@@ -123,7 +137,7 @@ class RhythmRules:
         ectopic = beat.beat_class != BeatClass.N
         self._classed.append((beat.time_s, ectopic))
         self._ectopic += ectopic
-        while self._classed[0][0] < beat.time_s - ECTOPY_SPAN_S:
+        while self._classed[0][0] < beat.time_s - thresholds.ECTOPY_SPAN_S:
             self._ectopic -= self._classed.popleft()[1]
 
     def _without_pulse(self, start_s: float, end_s: float) -> Span | None:
@@ -133,19 +147,25 @@ class RhythmRules:
             pulse.time_s for pulse in recent if pulse.steady and start_s + 0.8 < pulse.time_s <= end_s + 0.1
         ]
         start_s = pulses_s[-1] if pulses_s else start_s
-        return (start_s, end_s) if end_s - start_s >= PAUSE_S else None
+        return (start_s, end_s) if end_s - start_s >= thresholds.PAUSE_S else None
 
     def _fibrillation(self, time_s: float) -> Span | None:
         scores = self._vf_scores
         recent = [
-            beat for beat in islice(reversed(self.beats), 8) if beat.time_s > time_s - VF_STEPS * STEP_S
+            beat
+            for beat in islice(reversed(self.beats), 8)
+            if beat.time_s > time_s - thresholds.VF_STEPS * STEP_S
         ]
-        steps = VF_STEPS_WITH_BEATS if sum(beat.trusted for beat in recent) >= 3 else VF_STEPS
-        if self._vf_start_s is None and fmean(islice(reversed(scores), steps)) >= VF_ON:
+        steps = (
+            thresholds.VF_STEPS_WITH_BEATS
+            if sum(beat.trusted for beat in recent) >= 3
+            else thresholds.VF_STEPS
+        )
+        if self._vf_start_s is None and fmean(islice(reversed(scores), steps)) >= thresholds.VF_ON:
             span = (time_s - STEP_S * sum(score > 0.5 for score in scores), time_s)
-            if not (self._pulses and self._pulse_denies("vt_vf", span)):
+            if not (self._pulses and self._pulse_denies(VT_VF, span)):
                 self._vf_start_s = span[0]
-        elif scores[-1] < VF_OFF:
+        elif scores[-1] < thresholds.VF_OFF:
             self._vf_start_s = None
         return None if self._vf_start_s is None else (self._vf_start_s, time_s)
 
@@ -161,7 +181,7 @@ class RhythmRules:
         pulse_s = fmean(pulse.interval_s for pulse in during)
         if end_s - during[-1].time_s > pulse_s:
             return False
-        if kind == "bradycardia":
+        if kind == BRADYCARDIA:
             return 60 / pulse_s > 1.25 * self.limits.bradycardia_bpm
         # A fast rhythm may well eject only some of its beats. So the pulse counts only if it goes on just
         # as the ECG did before, and is not locked to every second beat.

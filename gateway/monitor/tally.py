@@ -6,8 +6,8 @@ import numpy as np
 
 from pulsegate.gateway.monitor.ecg_channel import Window
 from pulsegate.gateway.monitor.events import Episode
-from pulsegate.gateway.monitor.pulse_rules import IRREGULAR_FROM
-from pulsegate.gateway.protocol import reasons
+from pulsegate.gateway.protocol.messages import Level
+from pulsegate.gateway.risk.thresholds import IRREGULAR_FROM
 from pulsegate.models.ecg.window import WINDOW_S
 from pulsegate.models.ecg.window_model import RHYTHMS, Rhythm
 
@@ -23,6 +23,7 @@ class Tally:
         self._beats_s = self._pulses_s = 0.0
         self._rhythms = np.zeros(len(RHYTHMS))
         self._episodes_s: Counter[str] = Counter()
+        self._was_high = False
 
     def add_ecg_interval(self, interval_s: float) -> None:
         self._beats += 1
@@ -40,6 +41,7 @@ class Tally:
 
     def add_episode(self, episode: Episode, time_s: float) -> None:
         self._episodes_s[episode.kind] += int((episode.end_s or time_s) - episode.start_s) + 1
+        self._was_high |= episode.level == Level.HIGH
 
     def heart_rate_bpm(self, duration_s: float) -> float | None:
         return _rate_bpm(self._beats, self._beats_s, duration_s) or _rate_bpm(
@@ -57,8 +59,7 @@ class Tally:
         af_s = self._episodes_s["af"] if duration_s > STRIP_S else 0
         if af_s > AF_SHARE * duration_s:
             return "af"
-        is_alarming = af_s or not self._episodes_s.keys().isdisjoint(reasons.HIGH)
-        return "other" if is_alarming and word != "af" else word
+        return "other" if (af_s or self._was_high) and word != "af" else word
 
 
 def _rate_bpm(count: int, total_s: float, duration_s: float) -> float | None:

@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 
 from pulsegate.common.errors import PulsegateError
 from pulsegate.gateway.protocol.messages import LABELS, DeviceId, Label, Level, Origin
+from pulsegate.gateway.protocol.reasons import TABLE, about
 
 VERSION = 1
 FRAME_BYTES = 9
@@ -38,16 +39,8 @@ FIELD_BITS = {
 }
 """Most significant bit first. All ones in a measurement means "no value"."""
 
-REASONS = (
-    *(None, "other"),
-    *("asystole", "vt_vf", "bradycardia", "tachycardia", "pressure_severe", "spo2_severe"),
-    *("af", "pause", "frequent_ectopy", "heart_rate_low", "heart_rate_high"),
-    *("pressure_low", "pressure_high", "spo2_low", "window_model"),
-    *("warming_up", "leads_off", "saturated", "mains_hum", "noise", "no_data", "flat_ecg"),
-    *("no_pulse", "model_failed", "no_signal", "movement", "absent", "pulse_disagrees"),
-    *("no_airtime", "spo2_falling", "early_warning", "irregular_pulse", "no_reading"),
-)
-"""A reason's code is its position, so add only at the end."""
+REASONS = {0: None, 1: "other"} | {row.lora_code: name for name, row in TABLE.items() if row.lora_code}
+"""By code."""
 
 # Durations are rounded up to the next step: a report is never made to look fresher or more frequent.
 AGE_STEPS_S = (
@@ -65,7 +58,7 @@ INTERVAL_STEPS_S = (
 )
 PRESSURE_AGE_STEPS_S = tuple(60 * 2**power for power in range(15))
 
-_LEVELS: tuple[Level | None, ...] = (0, 1, 2, None)
+_LEVELS: tuple[Level | None, ...] = (*Level, None)
 _SOURCES: tuple[Origin, ...] = get_args(Origin)
 _MEASUREMENTS = ("heart_rate_bpm", "systolic_mmhg", "diastolic_mmhg", "spo2_percent")
 
@@ -138,7 +131,7 @@ def encode_frame(frame: StatusFrame) -> bytes:
         "alarm": int(frame.alarm),
         "source": _SOURCES.index(frame.source),
         "counter": frame.counter % COUNTER_MODULUS,
-        "reason": REASONS.index(frame.reason if frame.reason in REASONS else "other"),
+        "reason": 0 if frame.reason is None else about(frame.reason).lora_code or 1,
         "pressure_age_s": _no_value("pressure_age_s")
         if frame.pressure_age_s is None
         else _step_code(PRESSURE_AGE_STEPS_S, frame.pressure_age_s),
@@ -169,7 +162,7 @@ def decode_frame(payload: bytes) -> StatusFrame:
     pressure_age_code = measured("pressure_age_s")
     return StatusFrame(
         level=_LEVELS[codes["level"]],
-        reason=REASONS[codes["reason"]] if codes["reason"] < len(REASONS) else "other",
+        reason=REASONS.get(codes["reason"], "other"),
         alarm=bool(codes["alarm"]),
         source=_SOURCES[codes["source"]],
         counter=codes["counter"],

@@ -4,17 +4,31 @@ Bodies hold no absolute time, only offsets from the envelope's `time`, so the Mo
 """
 
 from datetime import datetime
+from enum import IntEnum
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
-Level = Literal[0, 1, 2]
 Label = Literal["low", "average", "high", "unknown"]
 Origin = Literal["live", "replay", "simulated"]
 AlarmState = Literal["raised", "cleared", "acknowledged"]
 DeviceId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 
-LABELS: dict[Level | None, Label] = {0: "low", 1: "average", 2: "high", None: "unknown"}
+
+class Level(IntEnum):
+    """How urgent something is. Unknown is null."""
+
+    LOW = 0
+    AVERAGE = 1
+    HIGH = 2
+
+
+LABELS: dict[Level | None, Label] = {
+    Level.LOW: "low",
+    Level.AVERAGE: "average",
+    Level.HIGH: "high",
+    None: "unknown",
+}
 RISK_INTERVAL_S = 10
 RISK_VALID_S = 30
 

@@ -2,10 +2,11 @@
 
 from pulsegate.gateway.risk.background import BackgroundRisk, Measured
 from pulsegate.gateway.risk.exercise import ExerciseResult
-from pulsegate.gateway.risk.finding import Finding
+from pulsegate.gateway.risk.finding import Finding, Sight
 from pulsegate.gateway.risk.limits import Limits
+from pulsegate.gateway.risk.oxygen import OxygenReadings
+from pulsegate.gateway.risk.pressure import PressureReadings
 from pulsegate.gateway.risk.profile import Profile
-from pulsegate.gateway.risk.readings import Readings
 from pulsegate.gateway.risk.rules import RuleBase, load_rules
 from pulsegate.gateway.risk.temporal import TemporalAgent
 
@@ -15,9 +16,11 @@ __all__ = [
     "Finding",
     "Limits",
     "Measured",
+    "OxygenReadings",
+    "PressureReadings",
     "Profile",
-    "Readings",
     "RuleBase",
+    "Sight",
     "TemporalAgent",
     "load_rules",
 ]

@@ -10,8 +10,8 @@ from msgspec import Meta
 
 from pulsegate.common.settings import Settings
 from pulsegate.common.toml import read_toml
-from pulsegate.gateway.protocol.messages import Vitals
-from pulsegate.gateway.protocol.reasons import HIGH, NOTES, UNKNOWN
+from pulsegate.gateway.protocol.messages import Level, Vitals
+from pulsegate.gateway.protocol.reasons import TABLE
 from pulsegate.gateway.risk.limits import Limits
 
 DEFAULT_RULES_FILE = Path(__file__).with_name("default_rules.toml")
@@ -20,7 +20,9 @@ VALUE_NAMES = frozenset(Vitals.__struct_fields__ + Limits.__struct_fields__) - {
     "reasons",
     "pressure_category",
 }
-RESERVED = frozenset({*HIGH, *UNKNOWN, *NOTES})
+RESERVED = frozenset(
+    name for name, row in TABLE.items() if row.level in (Level.HIGH, None) and row.source != "window"
+)
 
 Windows = Annotated[int, Meta(ge=1, le=MAX_WINDOWS)]
 Edge = float | tuple[float, float]
@@ -79,6 +81,11 @@ class Rule(Settings, frozen=True, kw_only=True):
             )
         if self.at_least > self.of_last:
             raise ValueError(f"{self.condition} could never fire: at_least is more than of_last")
+
+    @property
+    def windows_needed(self) -> int:
+        """How far back its finding can depend on."""
+        return self.of_last + self.hold_windows + max(clause.trend_windows or 0 for clause in self.when)
 
 
 class RuleBase(Settings, frozen=True, kw_only=True):

@@ -187,7 +187,7 @@ class Batch:
             record_alarm(self._connection, present.id, stamp, body, delivery.received_s)
             self._counts[ALARM_REVISION] += 1
             if body.state == "raised" and body.level == 2 != present.level:  # Its `risk` may be held up.
-                present.take_level(stamp, 2, [body.kind], self._silent_after_s)
+                present.take_level(stamp, body.level, [body.kind], self._silent_after_s)
         elif isinstance(body, Strip):
             key = {"device_id": present.id, "stream_id": stream_id, "alarm_key": body.alarm_id[:64]}
             copy = {"seq": stamp.seq, "time_s": stamp.time_s, "payload": pack(delivery.payload)}

@@ -1,5 +1,7 @@
 import socket
 import sys
+import tempfile
+import threading
 import uuid
 
 import pytest
@@ -47,3 +49,23 @@ def test_a_missing_socket_is_logged_and_no_socket_is_silent(caplog):
         gone = systemd.environment
     Notifier(gone).ready()
     assert "cannot reach systemd" in caplog.text
+
+
+@pytest.mark.parametrize(("say", "line"), [(Notifier.ready, b"READY=1"), (Notifier.stopping, b"STOPPING=1")])
+def test_what_is_said_only_once_waits_for_room_in_a_full_queue(say, line):
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(address := f"{folder}/notify")
+        systemd.settimeout(5)
+        notifier = Notifier({"NOTIFY_SOCKET": address})
+        for _ in range(1000):
+            notifier.status("busy")
+        heard = []
+
+        def catch_up():
+            while line not in heard:
+                heard.append(systemd.recv(100))
+
+        (reader := threading.Timer(0.02, catch_up)).start()
+        say(notifier)
+        reader.join()
+    assert heard[-1] == line and len(heard) < 1000

@@ -5,7 +5,7 @@ import math
 import threading
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import pytest
 from msgspec.structs import replace
@@ -143,6 +143,42 @@ def test_a_failing_part_stops_no_alarm_and_is_reported_once(offline, caplog):
     assert "asystole" in {alarm.kind for alarm in bodies(take_journalled(offline), Alarm)}
     assert "OSError" in daemon.status().problems["Broken"]
     assert caplog.text.count("Broken failed") == 1
+
+
+def test_a_failure_that_has_passed_leaves_the_status(offline):
+    class Stumbling(Part):
+        def start(self, daemon):
+            self.daemon, self.has_stumbled = daemon, False
+
+        def on_chunk(self, chunk):
+            if not self.has_stumbled:
+                self.has_stumbled = True
+                raise OSError("the card is busy")
+
+    assert "Stumbling" in run_through(offline, "normal", 20, parts=[Stumbling()]).status().problems
+    assert run_through(offline, "normal", 125, parts=[Stumbling()]).status().problems == {}
+
+
+@pytest.mark.parametrize("stored", ["whole", "absent", "damaged", "newer"])
+def test_a_restart_carries_on_with_whatever_the_state_folder_holds(offline, stored):
+    fast = Phase(rate_bpm=130)
+    run_through(offline, fast, 50)
+    (raised,) = [
+        alarm for alarm in bodies(take_journalled(offline), Alarm) if alarm.kind == "heart_rate_high"
+    ]
+    (path,) = offline.state_dir.glob("monitor-*.json")
+    if stored == "absent":
+        path.unlink()
+    elif stored != "whole":
+        text = path.read_text()
+        path.write_text(text[:40] if stored == "damaged" else text.replace('version":1', 'version":2'))
+
+    run_through(offline, Scenario((fast, Phase(start_s=40))), 110)
+    after = take_journalled(offline)
+    (cleared,) = [alarm for alarm in bodies(after, Alarm) if alarm.kind == "heart_rate_high"]
+    assert (cleared.id, cleared.state) == (raised.id, "cleared")
+    assert [level for level, _ in groupby(risk.level for risk in bodies(after, Risk))] == [1, 0]
+    assert (cleared.onset_offset_s < -100) == (stored == "whole")
 
 
 def test_status_names_sensors_and_versions_and_ends_offline(online, broker, heard):

@@ -2,11 +2,12 @@
 
 from functools import cache
 
+import msgspec
 import numpy as np
 
-from pulsegate.gateway.monitor import Beat, Episode, Monitor, load_models
+from pulsegate.gateway.monitor import Beat, Episode, Monitor, Past, load_models
 from pulsegate.gateway.protocol.messages import Alarm, Risk, Vitals
-from pulsegate.sensors.chunks import Waveform
+from pulsegate.sensors.chunks import Tick, Waveform
 from pulsegate.simulators.patient import VirtualPatient
 from pulsegate.simulators.scenarios import Phase, Scenario
 
@@ -23,7 +24,7 @@ def span(start_s, end_s):
 
 
 class Watch:
-    """Feeds a whole ECG, a pulse or both to a new Monitor."""
+    """Feeds a whole ECG, a pulse, both or neither to a new Monitor."""
 
     def __init__(
         self,
@@ -40,8 +41,8 @@ class Watch:
     ):
         signals = {kind: samples for kind, samples in (("ecg", ecg), ("ppg", ppg)) if samples is not None}
         self.monitor = Monitor(frozenset(signals), models or shipped_models(), **options)
-        self.events = []
-        for first in range(0, max(map(len, signals.values())), chunk):
+        self.events, self._inherited = [], options.get("past", Past()).open_alarms
+        for first in range(0, max(map(len, signals.values()), default=0), chunk):
             part = slice(first, first + chunk)
             for kind, samples in signals.items():
                 own = faults[part] if kind == "ecg" and faults is not None else None
@@ -51,6 +52,31 @@ class Watch:
         if finish:
             self.events += self.monitor.finish()
         self.summary = self.monitor.summary()
+
+    def push(self, *chunks, until_s=0):
+        for chunk in (*chunks, Tick(until_s)):
+            self.events += self.monitor.push(chunk)
+        return self
+
+    def acknowledge(self):
+        for alarm in self.open_alarms:
+            self.events += self.monitor.acknowledge(alarm.id)
+        return self
+
+    def past(self, away_s=5, is_away_known=True):
+        """What a restart would hand on, as it is stored."""
+        memory = self.monitor.remember()
+        stored = msgspec.json.decode(msgspec.json.encode(memory, enc_hook=float), type=type(memory))
+        return Past(self.open_alarms, stored, away_s, is_away_known)
+
+    @property
+    def open_alarms(self):
+        latest = {alarm.id: alarm for alarm in (*self._inherited, *self.bodies(Alarm))}
+        return [alarm for alarm in latest.values() if alarm.state != "cleared"]
+
+    @property
+    def found(self):
+        return {alarm.kind: alarm.level for alarm in self.open_alarms}
 
     def of(self, kind, start_s=0, end_s=np.inf):
         return [

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pulsegate.gateway.monitor import MonitorSettings
+from pulsegate.gateway.monitor import MonitorSettings, Past
 from pulsegate.gateway.protocol.messages import Alarm, Risk, Strip, Vitals
 from pulsegate.gateway.risk import Limits
 from pulsegate.sensors.chunks import Fault, Pressure, Tick
@@ -111,7 +111,7 @@ def test_losing_the_signal_never_clears_a_high_alarm_but_a_person_does():
 @pytest.mark.parametrize(("leads_off", "level"), [(True, 2), (False, 0)])
 def test_an_alarm_from_before_a_restart_clears_only_on_a_usable_signal(leads_off, level):
     earlier = Alarm(id="earlier", kind="asystole", state="raised", level=2, reason="", onset_offset_s=0)
-    watch = watch_patient(take(Phase(leads_off=leads_off)), open_alarms=[earlier])
+    watch = watch_patient(take(Phase(leads_off=leads_off)), past=Past([earlier]))
     assert (watch.risk_at(0).level, watch.risk_at(40).level) == (2, level)
 
 

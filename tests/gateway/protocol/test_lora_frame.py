@@ -20,7 +20,8 @@ from pulsegate.gateway.protocol.lora_frame import (
     make_report,
 )
 from pulsegate.gateway.protocol.messages import LABELS
-from pulsegate.gateway.protocol.reasons import MEANINGS
+from pulsegate.gateway.protocol.reasons import TABLE
+from pulsegate.gateway.protocol.schema import with_reasons
 
 DECODER = Path(__file__).parents[3] / "deploy/lorawan/decoder.js"
 
@@ -63,7 +64,8 @@ def test_each_level_survives(level):
 
 
 def test_every_built_in_reason_has_a_code_and_a_users_own_is_other():
-    assert [round_trip(reason=reason).reason for reason in MEANINGS] == list(MEANINGS)
+    sent = [reason for reason, row in TABLE.items() if row.level != 0]
+    assert [round_trip(reason=reason).reason for reason in sent] == sent
     assert round_trip(reason="my_rule").reason == "other"
 
 
@@ -80,6 +82,18 @@ def test_a_report_is_dated_by_the_receiver_and_names_its_silence_limit():
     assert (report.label, now - report.time) == ("unknown", timedelta(seconds=40))
     assert report.valid_until - now == timedelta(seconds=300)
     assert msgspec.json.decode(msgspec.json.encode(report), type=LoraReport) == report
+
+
+def test_the_codes_of_the_first_release_never_change():
+    first = """asystole vt_vf bradycardia tachycardia pressure_severe spo2_severe af pause frequent_ectopy
+        heart_rate_low heart_rate_high pressure_low pressure_high spo2_low window_model warming_up leads_off
+        saturated mains_hum noise no_data flat_ecg no_pulse model_failed no_signal movement absent
+        pulse_disagrees no_airtime spo2_falling early_warning irregular_pulse no_reading"""
+    assert [TABLE[reason].lora_code for reason in first.split()] == list(range(2, 35))
+
+
+def test_the_decoder_lists_the_reasons_of_the_table():
+    assert with_reasons(DECODER.read_text()) == DECODER.read_text()
 
 
 def test_the_javascript_decoder_agrees_with_python_on_frames_and_on_rubbish():

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from msgspec.structs import asdict
 
 from pulsegate.common.errors import InputError
-from pulsegate.gateway.protocol.reasons import AVERAGE
-from pulsegate.gateway.risk import Finding, Limits, TemporalAgent, load_rules
+from pulsegate.gateway.protocol.reasons import TABLE
+from pulsegate.gateway.risk import Limits, Sight, TemporalAgent, load_rules
 from pulsegate.gateway.risk.rules import Clause
 
 SHOCK = """
@@ -18,12 +17,15 @@ when = [{ value = "heart_rate_bpm", above = 100 }, { value = "systolic_mmhg", be
 """
 
 
-def follow(name, values, agent=None, **limits):
+def step(agent, values):
+    agent.step(values, 0)
+    return [found.reason for found in agent.findings]
+
+
+def follow(name, values, **limits):
     """The reasons in each window."""
-    agent = agent or TemporalAgent(load_rules())
-    return [
-        [found.reason for found in agent.step({name: value, **asdict(Limits(**limits))})] for value in values
-    ]
+    agent = TemporalAgent(load_rules(), Limits(**limits))
+    return [step(agent, {name: value}) for value in values]
 
 
 def rules_from(tmp_path, text):
@@ -32,18 +34,18 @@ def rules_from(tmp_path, text):
 
 
 def test_every_shipped_condition_has_a_meaning():
-    assert {rule.condition for rule in load_rules().rules} <= set(AVERAGE)
+    assert {rule.condition for rule in load_rules().rules} <= set(TABLE)
 
 
 def test_a_healthy_person_at_rest_fires_nothing():
-    random, agent = np.random.default_rng(0), TemporalAgent(load_rules())
+    random, agent = np.random.default_rng(0), TemporalAgent(load_rules(), Limits())
     for _ in range(2000):
         vitals = {
             "heart_rate_bpm": random.uniform(47, 100),
             "spo2_percent": random.uniform(95, 100),
             "news2_at_least": random.integers(5),
         }
-        assert agent.step(vitals | asdict(Limits())) == []
+        assert step(agent, vitals) == []
 
 
 @pytest.mark.parametrize(("rate_bpm", "windows"), [(135, 2), (121, 3), (120.2, 4)])
@@ -77,24 +79,21 @@ def test_two_edges_make_a_trapezoid():
     assert [clause.membership(value) for value in (5, 15, 25, 45, 50)] == [0, 0.5, 1, 0.25, 0]
 
 
-def test_a_high_rule_outlasts_its_inputs_until_they_return_or_a_person_answers(tmp_path):
-    shocked, found = {"heart_rate_bpm": 110, "systolic_mmhg": 92}, [Finding("shock", 2)]
-    recovered, dismissed = (TemporalAgent(rules_from(tmp_path, SHOCK)) for _ in range(2))
-    for agent in (recovered, dismissed):
-        assert [agent.step(shocked), agent.step(shocked)] == [[], found]
-        assert [agent.step({}) for _ in range(50)] == [found] * 50
-    assert recovered.step({"heart_rate_bpm": 70}) == []
-    dismissed.dismiss("shock")
-    assert dismissed.step({}) == []
+def test_a_rule_is_ruled_out_only_once_its_count_can_no_longer_be_reached(tmp_path):
+    agent, sights = TemporalAgent(rules_from(tmp_path, SHOCK), Limits()), []
+    for values in ({}, {"heart_rate_bpm": 70}, {"heart_rate_bpm": 70}, {"heart_rate_bpm": 110}):
+        agent.step(values, 0)
+        sights += agent.sights("shock", 2)
+    assert sights == [Sight.NONE, Sight.ABSENT, Sight.RULED_OUT, Sight.NONE]
 
 
-def test_a_high_finding_survives_a_restart(tmp_path):
-    agent = TemporalAgent(rules_from(tmp_path, SHOCK))
-    agent.restore("shock")
-    assert [agent.step({}) for _ in range(5)] == [[Finding("shock", 2)]] * 5
-    assert [agent.step({"heart_rate_bpm": 110, "systolic_mmhg": 92}) for _ in range(3)] == [
-        [Finding("shock", 2)]
-    ] * 3
+def test_new_limits_judge_the_windows_that_have_passed():
+    agent = TemporalAgent(load_rules(), Limits())
+    assert [step(agent, {"heart_rate_bpm": 110}) for _ in range(4)] == [[]] * 4
+    agent.reconfigure(load_rules(), Limits(heart_rate_high_bpm=100), 0)
+    assert [found.reason for found in agent.findings] == ["heart_rate_high"]
+    agent.reconfigure(load_rules(), Limits(), 0)
+    assert agent.findings == []
 
 
 def test_a_users_file_adds_to_the_shipped_rules_or_replaces_them(tmp_path):

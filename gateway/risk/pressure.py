@@ -1,0 +1,91 @@
+"""The latest blood pressure, and the findings that it gives."""
+
+import dataclasses
+import math
+from collections import deque
+from statistics import median
+from typing import Any, NamedTuple
+
+from pulsegate.gateway.protocol.reasons import PRESSURE_HIGH, PRESSURE_LOW, PRESSURE_SEVERE
+from pulsegate.gateway.risk.bands import pressure_category
+from pulsegate.gateway.risk.finding import Finding, Sight
+from pulsegate.gateway.risk.limits import Limits
+from pulsegate.sensors.chunks import Pressure
+
+USUAL_READINGS = 7
+
+
+class PressureMemory(NamedTuple):
+    latest: Pressure | None
+    was_severe: bool
+    systolics_mmhg: list[float]
+
+
+class PressureReadings:
+    """A severe reading is found once. Until the next, nothing can be seen, so a person can end its alarm."""
+
+    def __init__(self) -> None:
+        self.latest: Pressure | None = None
+        self._was_severe = self._is_fresh = self._is_awaited = False
+        self._systolics_mmhg: deque[float] = deque(maxlen=USUAL_READINGS)
+
+    @property
+    def fresh(self) -> Pressure | None:
+        return self.latest if self._is_fresh else None
+
+    @property
+    def usual_systolic_mmhg(self) -> float | None:
+        """The median of the last few readings, for background risk. It does not expire."""
+        return median(self._systolics_mmhg) if self._systolics_mmhg else None
+
+    def add(self, reading: Pressure) -> None:
+        if math.isfinite(reading.systolic_mmhg + reading.diastolic_mmhg):
+            self.latest, self._was_severe = reading, False
+            self._systolics_mmhg.append(reading.systolic_mmhg)
+
+    def step(self, now_s: float, limits: Limits) -> list[Finding]:
+        latest = self.latest
+        # An alarm can outlive its reading over a restart, and then waits as long as that could count.
+        self._is_awaited = latest is None and now_s <= limits.pressure_expiry_s
+        if latest is None:
+            return []
+        self._is_fresh = now_s - latest.time_s <= limits.pressure_expiry_s
+        systolic, diastolic = round(latest.systolic_mmhg), round(latest.diastolic_mmhg)
+        is_very_low = systolic <= limits.systolic_severe_low_mmhg
+        is_very_high = (
+            systolic > limits.systolic_severe_high_mmhg or diastolic > limits.diastolic_severe_high_mmhg
+        )
+        found = [PRESSURE_SEVERE] if (is_very_low or is_very_high) and not self._was_severe else []
+        self._was_severe = is_very_low or is_very_high
+        if self._is_fresh and (is_very_low or systolic < limits.systolic_low_mmhg):
+            found.append(PRESSURE_LOW)
+        elif self._is_fresh and (
+            systolic >= limits.systolic_high_mmhg or diastolic >= limits.diastolic_high_mmhg
+        ):
+            found.append(PRESSURE_HIGH)
+        return [Finding.of(reason, latest.time_s, now_s) for reason in found]
+
+    def sight(self, reason: str) -> Sight:
+        if reason == PRESSURE_SEVERE:
+            return Sight.RULED_OUT if self.latest and not self._was_severe else Sight.NONE
+        return Sight.RULED_OUT if self._is_fresh else Sight.UNSURE if self._is_awaited else Sight.NONE
+
+    def vitals(self, now_s: float) -> dict[str, Any]:
+        if not (fresh := self.fresh):
+            return {}
+        return {
+            "systolic_mmhg": fresh.systolic_mmhg,
+            "diastolic_mmhg": fresh.diastolic_mmhg,
+            "mean_mmhg": fresh.mean_mmhg,
+            "pressure_age_s": round(max(0.0, now_s - fresh.time_s), 1),
+            "pressure_category": pressure_category(fresh.systolic_mmhg, fresh.diastolic_mmhg),
+        }
+
+    def remember(self) -> PressureMemory:
+        return PressureMemory(self.latest, self._was_severe, list(self._systolics_mmhg))
+
+    def recall(self, memory: PressureMemory, ago_s: float, with_latest: bool) -> None:
+        self._systolics_mmhg.extend(memory.systolics_mmhg)
+        if memory.latest and with_latest:
+            self.latest = dataclasses.replace(memory.latest, time_s=memory.latest.time_s - ago_s)
+            self._was_severe = memory.was_severe
