@@ -58,6 +58,10 @@ divider = 0.667  # 10 kilohms in series, 20 to ground""",
 trigger_pin = 23
 echo_pin = 24""",
 }
+_ABOUT_LIMITS = """\
+# This person's limits. These are the defaults. Three more are unset, which suits a home:
+# bradycardia_bpm, tachycardia_bpm and spo2_severe_percent. Past one that you set, the level is
+# high within seconds, whatever the rhythm."""
 _OPTIONAL = """\
 # For background risk only; it never raises an alarm. Leave out what you don't know.
 [profile]
@@ -102,7 +106,8 @@ def render_config(
     device: str, broker: str, plaintext: bool, adc: str, sensors: dict[str, str], service: bool
 ) -> str:
     """`sensors` holds the type of each sensor that is fitted. A `service` keeps its state under /var/lib."""
-    limits = "\n".join(f"{name} = {value:g}" for name, value in msgspec.structs.asdict(Limits()).items())
+    defaults = msgspec.structs.asdict(Limits())
+    limits = "\n".join(f"{name} = {value:g}" for name, value in defaults.items() if value is not None)
     return "\n\n".join(
         [
             "# Not a medical device. Check this file and the wiring with `pulsegate doctor`.\n"
@@ -116,7 +121,7 @@ def render_config(
             '[sensors]\nrate_hz = 250\ngpio = "gpiod"  # Or "rpi-gpio"',
             f'[sensors.adc]\nchip = "{adc}"  # "mcp3008" or "mcp3208" on SPI0 CE0, or "ads1115" on I2C',
             *(_commented(text, unless=sensors.get(name) == kind) for (name, kind), text in _SENSORS.items()),
-            _commented(f"# This person's limits. These are the defaults.\n[limits]\n{limits}"),
+            _commented(f"{_ABOUT_LIMITS}\n[limits]\n{limits}"),
             _commented(_OPTIONAL) + "\n",
         ]
     )

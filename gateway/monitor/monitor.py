@@ -186,7 +186,8 @@ class Monitor:
         self._steps_done += 1
         step_end_s = self._steps_done / STEPS_PER_S
         self._now_s = now_s = min(step_end_s, self._end_s)
-        findings = self._readings.step(step_end_s, now_s, self._settings.limits)
+        is_pulse_steady = not self._pulse or self._heart.pulse_usable  # With no waveform, SpO2 is believed.
+        findings = self._readings.step(step_end_s, now_s, self._settings.limits, is_pulse_steady)
         if self._has_heart_signal:
             findings += self._heart.step(step_end_s, self._end_s, events)
             if self._heart.unreadable:

@@ -27,7 +27,7 @@ class Readings:
     def add(self, reading: Pressure | Oxygen | Distance) -> None:
         heapq.heappush(self._coming, (reading.time_s, next(self._order), reading))
 
-    def step(self, until_s: float, now_s: float, limits: Limits) -> list[Finding]:
+    def step(self, until_s: float, now_s: float, limits: Limits, is_pulse_steady: bool) -> list[Finding]:
         while self._coming and self._coming[0][0] <= until_s:
             reading = heapq.heappop(self._coming)[2]
             if isinstance(reading, Distance):
@@ -43,7 +43,7 @@ class Readings:
                 self.refusal = None
                 values = (result.systolic_mmhg, result.diastolic_mmhg, result.mean_mmhg, result.pulse_bpm)
                 self._pressure.add(Pressure(at_s, *values, origin="oscillometry"))
-        return self._pressure.step(now_s, limits) + self._oxygen.step(now_s, limits)
+        return self._pressure.step(now_s, limits) + self._oxygen.step(now_s, limits, is_pulse_steady)
 
     def notes(self, now_s: float, limits: Limits) -> list[str]:
         """What may explain a bad signal. It never changes the level."""

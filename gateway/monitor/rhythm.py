@@ -38,9 +38,15 @@ def rate_bpm(beats: Sequence[EcgBeat | Pulse], time_s: float) -> float | None:
     return round(60 * count / total_s, 1) if count else None
 
 
+def _extreme_bpm(limits: Limits) -> tuple[float, float]:
+    """The slow and the fast limit. An unset one is an intensive-care unit's."""
+    return limits.bradycardia_bpm or 40, limits.tachycardia_bpm or 140
+
+
 def extreme_rates(beats: Sequence[EcgBeat | Pulse], limits: Limits) -> dict[str, Span]:
     """Bradycardia or tachycardia that ends with the newest beat."""
-    end_s, slow_s, fast_s = beats[-1].time_s, 60 / limits.bradycardia_bpm, 60 / limits.tachycardia_bpm
+    slow_bpm, fast_bpm = _extreme_bpm(limits)
+    end_s, slow_s, fast_s = beats[-1].time_s, 60 / slow_bpm, 60 / fast_bpm
     if (
         len(beats) >= thresholds.SLOW_BEATS
         and end_s - beats[-thresholds.SLOW_BEATS].time_s > (thresholds.SLOW_BEATS - 1) * slow_s
@@ -181,15 +187,16 @@ class RhythmRules:
         pulse_s = fmean(pulse.interval_s for pulse in during)
         if end_s - during[-1].time_s > pulse_s:
             return False
+        slow_bpm, fast_bpm = _extreme_bpm(self.limits)
         if kind == BRADYCARDIA:
-            return 60 / pulse_s > 1.25 * self.limits.bradycardia_bpm
+            return 60 / pulse_s > 1.25 * slow_bpm
         # A fast rhythm may well eject only some of its beats. So the pulse counts only if it goes on just
         # as the ECG did before, and is not locked to every second beat.
         normal = [beat for beat in self.beats if beat.beat_class == BeatClass.N and beat.interval_s > 0]
         before_s = [beat.interval_s for beat in normal if start_s - 20 < beat.time_s < start_s]
         now_s = [beat.interval_s for beat in self.beats if beat.time_s > start_s]
         is_locked = bool(now_s) and all(abs(2 * interval_s / pulse_s - 1) < 0.08 for interval_s in now_s[-4:])
-        if len(before_s) < 4 or is_locked or 60 / pulse_s > self.limits.tachycardia_bpm - 10:
+        if len(before_s) < 4 or is_locked or 60 / pulse_s > fast_bpm - 10:
             return False
         usual_s = median(before_s)
         return all(abs(pulse.interval_s - usual_s) < 0.12 * usual_s for pulse in during)

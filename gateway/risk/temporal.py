@@ -5,8 +5,6 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from statistics import linear_regression
 
-from msgspec.structs import asdict
-
 from pulsegate.gateway.protocol.messages import RISK_INTERVAL_S, Level
 from pulsegate.gateway.risk.finding import Finding, Sight
 from pulsegate.gateway.risk.limits import Limits
@@ -41,7 +39,7 @@ class TemporalAgent:
         return [one.sight for one in self._counters if one.rule.condition == reason and one.level == level]
 
     def reconfigure(self, rules: RuleBase, limits: Limits, now_s: float) -> None:
-        self._rules, self._limits = rules.rules, asdict(limits)
+        self._rules, self._limits = rules.rules, limits.as_numbers()
         self._judge_again(self._windows, now_s)
 
     def remember(self) -> list[dict[str, float]]:

@@ -33,10 +33,15 @@ STILL_SHARE, RAIL_SHARE = 0.015, 0.5  # An unflagged rail is this still, and thi
 OVERDUE_S = 1.5  # One interval at 40 a minute.
 LOST_AFTER_S = 5.0  # Without a trusted interval or a visible silence. Longer than `ASYSTOLE_S`.
 FAULT_STEPS, NOISE_STEPS, CLEAN_STEPS = 3, 5, 3  # So that one odd step changes no level.
+NO_SIGNAL_AFTER_S = 300.0  # Long enough to wash, or to change the electrodes.
+SIGNAL_REPAYS = 4  # A usable second makes up for so many lost ones: an alarm needs 80% of the time lost.
 NEVER_A_SAMPLE_S = 15.0  # A watchdog restarts a daemon without samples long before five minutes have passed.
 
 # Readings and rules
 MIN_SPO2_READINGS = 3  # The fewest whose median ignores one stray value.
+SPO2_SEVERE_HOLD_S = (
+    60.0  # While its limit is unset: a moving finger reads low.
+)
 SPO2_MARGIN_PERCENT = 1  # Leaving a band takes this much more than entering it, or the limit would flap.
 STALE_S = 120.0  # After so long without inputs, or without running, what was being counted is forgotten.
 

@@ -103,6 +103,7 @@ function settingsForm(path, control, overrides) {
     const box = h("input", {
       name: `${section}.${key}`,
       value: typed(value),
+      placeholder: section === "limits" && value === null ? "Not set" : null,
       disabled: !canChange,
       list: list?.id,
       inputmode: list ? null : "decimal",

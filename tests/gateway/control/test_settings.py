@@ -7,6 +7,7 @@ from pulsegate.gateway.control.gate import CHALLENGE_TURN_S
 from pulsegate.gateway.control.settings import FILE_NAME
 from pulsegate.gateway.protocol.commands import Acknowledge, ChangeSettings
 from pulsegate.gateway.risk import Limits, Profile
+from pulsegate.gateway.risk.limits import WHILE_UNSET
 
 HIGH = "heart_rate_high_bpm"
 fuzzed = settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -57,6 +58,19 @@ def test_bad_values_are_refused_with_the_cause_which_stays_out_of_the_log(device
     assert result.outcome == "refused" and cause in result.detail
     assert (device.requests, device.turn().settings_revision) == ([], 0)
     assert "refused command" in caplog.text and cause not in caplog.text
+
+
+def test_a_limit_stays_unset_until_someone_sets_it_and_after_it_is_taken_back(device):
+    def outer_limits():
+        device.start()
+        return [device.turn().limits[name] for name in WHILE_UNSET]
+
+    device.send(ChangeSettings(1, {HIGH: 110}))
+    assert outer_limits() == [None, None, None]
+    device.send(ChangeSettings(2, {"tachycardia_bpm": 180}))
+    assert outer_limits() == [None, 180, None]
+    device.send(ChangeSettings(3))
+    assert outer_limits() == [None, None, None]
 
 
 def test_settings_that_cannot_be_stored_are_refused(device):
@@ -144,4 +158,4 @@ def test_no_damage_to_the_config_file_breaks_a_reload(device, position, removed,
     before = device.control.settings
     device.config_file.write_bytes(CONFIG[:position] + inserted + CONFIG[position + removed :])
     status = device.reload()
-    assert device.control.settings == before if status.problems else 45 < status.limits[HIGH] <= 140
+    assert device.control.settings == before if status.problems else 45 < status.limits[HIGH] <= 180

@@ -1,13 +1,14 @@
 import math
 
+import numpy as np
 import pytest
 
 from pulsegate.gateway.monitor import MonitorSettings, Past
-from pulsegate.gateway.protocol.messages import Vitals
+from pulsegate.gateway.protocol.messages import Alarm, Vitals
 from pulsegate.gateway.risk import Limits
 from pulsegate.gateway.risk.bands import news2_at_least, pressure_category
-from pulsegate.sensors.chunks import Distance, Oxygen, Pressure
-from tests.support.monitoring import Watch
+from pulsegate.sensors.chunks import Distance, Oxygen, Pressure, Waveform
+from tests.support.monitoring import RATE_HZ, Watch, take
 
 PRESSURE_SEVERE, SPO2_SEVERE = {"pressure_severe": 2}, {"spo2_severe": 2}
 LATER_S = 4000
@@ -161,6 +162,28 @@ def test_the_ultrasonic_sensor_gives_notes_and_no_finding(watch, distance_m, not
     assert [watch.bodies(Vitals, at_s)[0].present for at_s in (26, 56)] == [present, None]
 
 
-def test_limits_out_of_order_are_refused():
-    with pytest.raises(ValueError, match=r"heart_rate_high_bpm \(150\) is above tachycardia_bpm"):
-        Limits(heart_rate_high_bpm=150)
+@pytest.mark.parametrize(
+    ("percents", "has_pulse", "high_at_s"),
+    [
+        ([80] * 40, True, 72),
+        ([98] * 10 + [80] * 30, True, 99),
+        ([98] * 10 + [70] * 18 + [98] * 12, True, None),
+        ([85] * 40, True, None),
+        ([80] * 40, False, None),
+    ],
+    ids=["from the start", "lasting", "54 s", "at the limit", "no steady pulse"],
+)
+def test_by_default_low_oxygen_is_high_only_after_a_minute_with_a_steady_pulse(
+    percents, has_pulse, high_at_s
+):
+    ppg = take(seconds=120).ppg if has_pulse else np.random.default_rng(0).normal(size=120 * RATE_HZ)
+    watch = Watch(ppg=np.empty(0), finish=False).push(*map(Oxygen, range(0, 120, 3), percents))
+    watch.push(Waveform("ppg", 0, RATE_HZ, ppg))
+    raised_s = {body.kind: time_s for time_s, body in watch.of(Alarm) if body.state == "raised"}
+    assert "spo2_low" in raised_s
+    assert raised_s.get("spo2_severe") == pytest.approx(high_at_s, abs=1)
+
+
+def test_a_set_oxygen_limit_needs_neither_a_minute_nor_a_pulse():
+    watch = Watch(ppg=np.empty(0), finish=False, settings=MonitorSettings(Limits(spo2_severe_percent=85)))
+    assert breathe(watch, 0, [84] * 5)[-1] == SPO2_SEVERE
