@@ -55,8 +55,8 @@ check_before_changing_anything() {
     command -v dpkg >/dev/null || refuse "this needs Raspberry Pi OS or Debian"
     [[ $(dpkg --print-architecture) == @(arm64|amd64) ]] ||
         refuse "this system is 32-bit, and onnxruntime has no 32-bit build. Write Raspberry Pi OS Lite (64-bit) to the card"
-    "$root/usr/bin/python3" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-        refuse "this needs Python 3.11 or newer, as in Raspberry Pi OS Bookworm or Trixie"
+    "$root/usr/bin/python3" "$source_dir/requirements/check_python.py" ||
+        refuse "Raspberry Pi OS Bookworm and Trixie have a Python that fits"
     [[ -z $config_from || -f $config_from/$role.toml ]] || refuse "$config_from holds no $role.toml"
     [[ -z $config_from || -z $(find "$config_from" -mindepth 1 -type d) ]] || refuse "$config_from may hold only files, no folders"
     [[ -z $config_from || $role != hub ]] || refuse "--config-from is for a gateway or a bridge"
@@ -88,10 +88,15 @@ install_system_packages() {
     fi
 }
 
+# Takes only what it is given: no dependency, and no build tool. /tmp may be memory, and a Pi Zero has little.
+pip_install() {
+    TMPDIR=$release/build/tmp "$release/bin/python" -m pip install --no-cache-dir --no-deps --no-build-isolation --use-pep517 "$@"
+}
+
 # Builds beside the running release, which a failure here leaves untouched. Sets $release.
 build_release() {
-    local extras sources=(pyproject.toml README.md LICENSE analysis cli common deploy gateway hub models pulsegate recordings sensors simulators)
-    extras=$({ installed_services && echo "$service"; } | sed 's/.*-hub$/hub/; t; s/.*/pi/' | sort -u | paste -sd,)
+    local extras extra pins=() sources=(pyproject.toml README.md LICENSE analysis cli common deploy gateway hub models pulsegate recordings requirements sensors simulators)
+    extras=$({ installed_services && echo "$service"; } | sed 's/.*-hub$/hub/; t; s/.*/pi/' | sort -u)
     release=$opt/releases/$(
         cd "$source_dir"
         {
@@ -104,8 +109,10 @@ build_release() {
     mkdir -p "$release/build/tmp"
     (cd "$source_dir" && cp -r "${sources[@]}" "$release/build")
     "$root/usr/bin/python3" -m venv "$release"
-    # /tmp may be memory, and a Pi Zero has little.
-    TMPDIR=$release/build/tmp "$release/bin/python" -m pip install --no-cache-dir "$release/build[$extras]"
+    for extra in core $extras; do pins+=(--requirement "$release/build/requirements/$extra.txt"); done
+    pip_install --require-hashes --requirement "$release/build/requirements/build.txt"
+    pip_install --require-hashes "${pins[@]}"
+    pip_install "$release/build"
     "$release/bin/pulsegate" --help >/dev/null
     mv "$release/build/deploy" "$release/deploy"
     rm -rf "$release/build"

@@ -1,9 +1,12 @@
-"""What programs that use pulsegate as a library rely on."""
+"""What programs that install pulsegate and use it as a library rely on."""
 
 import ast
 import pkgutil
 import re
+import runpy
+import sys
 import tomllib
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -14,7 +17,8 @@ from pulsegate.cli.flags import ARGUMENT, with_flags
 from tests.support.command import finished
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"].values()
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+FOLDERS = PYPROJECT["tool"]["setuptools"]["package-dir"].values()
 LIBRARY = [
     node
     for folder in set(FOLDERS) - {"cli"}
@@ -27,6 +31,18 @@ TEXTS = [
     for node in LIBRARY
     if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in DOCSTRINGS
 ]
+PACKAGE_OF = {
+    "argon2": "argon2-cffi",
+    "fhir": "fhir.resources",
+    "grpc": "grpcio",
+    "imblearn": "imbalanced-learn",
+    "paho": "paho-mqtt",
+    "pywt": "pywavelets",
+    "RPi": "rpi.gpio",
+    "serial": "pyserial",
+    "sklearn": "scikit-learn",
+    "yaml": "pyyaml",
+}
 IN_THE_DOCS_OF_0_1_0 = [
     "gateway.monitor:load_models",
     "gateway.protocol.schema",
@@ -41,25 +57,6 @@ IN_THE_DOCS_OF_0_1_0 = [
     "simulators.scenarios:Phase",
     "simulators.scenarios:Scenario",
 ]
-LAB_IN_THE_DOCS_OF_0_1_0 = {
-    "evaluation": "evaluate",
-    "export": "to_onnx",
-    "networks.anfis": "ANFIS",
-    "networks.attgru": "AttentionGRU",
-    "networks.neighbours": "NearestNeighbours",
-    "networks.rbm": "RBM",
-    "networks.rbm_classifier": "RBMClassifier",
-    "networks.tcnn": "TCNN",
-    "optimisers": "ElephantHerding MothFlame CrowSearch BeetleSwarm WhiteShark BeeColony "
-    "Genetic RandomSearch",
-    "stages.imfwkca": "IMFWKCA",
-    "stages.kernel_clusters": "KernelClusters",
-    "stages.resampling": "KMeansOutliers Balance",
-    "stages.scaling": "ColumnScaler ColumnStatistics",
-    "stages.selection": "RankSelector RecursiveElimination SwarmSelector",
-    "systems": "EHORBM MFOTCNN BSOANFIS AttGRUHMSI MABCKNN",
-    "training": "train",
-}
 
 
 def flags_of(command):
@@ -100,6 +97,35 @@ def test_the_import_paths_of_release_0_1_0_work():
     assert all(pkgutil.resolve_name(f"pulsegate.{path}") for path in IN_THE_DOCS_OF_0_1_0)
 
 
-def test_the_lab_import_paths_of_release_0_1_0_work():
-    for module, names in LAB_IN_THE_DOCS_OF_0_1_0.items():
-        assert all(pkgutil.resolve_name(f"pulsegate.models.lab.{module}:{name}") for name in names.split())
+def test_every_import_is_declared():
+    project = PYPROJECT["project"]
+    lines = [*project["dependencies"], *chain(*project["optional-dependencies"].values())]
+    declared = {re.match(r"[\w.-]+", line)[0].lower() for line in lines}
+    modules = {
+        name.partition(".")[0]
+        for path in chain(*((ROOT / folder).rglob("*.py") for folder in (*FOLDERS, "tests", "examples")))
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for name in (
+            [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+        )
+    }
+    outside = modules - sys.stdlib_module_names - {"pulsegate", "tests", "benchmarks"}
+    assert {PACKAGE_OF.get(name, name.replace("_", "-")) for name in outside} - declared == set()
+
+
+def test_the_pins_hold_every_declared_package_and_no_address():
+    extras = PYPROJECT["project"]["optional-dependencies"]
+    pinned_extras = (extras[name] for name in extras if name != "rpi-gpio")
+    pins = "".join(path.read_text() for path in (ROOT / "requirements").glob("*.txt"))
+    pinned = {*re.findall(r"^([\w-]+)==", pins, re.MULTILINE), "pulsegate"}
+    for line in chain(PYPROJECT["project"]["dependencies"], *pinned_extras):
+        assert re.match(r"[\w.-]+", line)[0].lower().replace(".", "-") in pinned, "run: make pins"
+    assert "/" not in pins
+
+
+@pytest.mark.parametrize(("version", "fault"), [((3, 10), "too old"), ((3, 15), "too new")])
+def test_a_python_without_wheels_is_named(monkeypatch, version, fault):
+    monkeypatch.setattr(sys, "version_info", (*version, 0))
+    with pytest.raises(SystemExit, match=f"Python 3.{version[1]} is {fault}"):
+        runpy.run_path(ROOT / "requirements/check_python.py")

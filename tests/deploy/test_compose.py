@@ -37,6 +37,6 @@ def test_each_mount_has_a_source():
 
 def test_the_image_and_the_installer_take_every_package():
     project = tomllib.loads((DEPLOY_DIR.parent / "pyproject.toml").read_text())
-    packages = set(project["tool"]["setuptools"]["package-dir"].values())
+    packages = set(project["tool"]["setuptools"]["package-dir"].values()) | {"requirements"}
     assert packages <= set((FOLDER / "Dockerfile.dockerignore").read_text().replace("!", "").split())
     assert packages <= set(re.search(r"sources=\((.*)\)", (DEPLOY_DIR / "install.sh").read_text())[1].split())

@@ -47,6 +47,8 @@ LAB_COMMANDS = [
     "predict table.csv --bundle bundle",
     "papers .",
     "train-shipped . --out shipped --work work",
+]
+FLOWER_COMMANDS = [
     "federate local table.csv --model mabc-knn --target ill --sites 2",
     "federate keys keys north south",
     "federate coordinator --keys keys --listen 127.0.0.1:0 --out shared --wait 1",
@@ -192,7 +194,10 @@ def test_every_command_is_traced_here():
             yield prefix + name
             yield from names(command, f"{prefix}{name} ")
 
-    traced = [f"{line} " for line in (*RECORDING_COMMANDS, *LAB_COMMANDS, *HUB_COMMANDS, *SERVICE_COMMANDS)]
+    traced = [
+        f"{line} "
+        for line in (*RECORDING_COMMANDS, *LAB_COMMANDS, *FLOWER_COMMANDS, *HUB_COMMANDS, *SERVICE_COMMANDS)
+    ]
     untraced = [
         name for name in names(typer.main.get_command(build_app())) if not fnmatch.filter(traced, f"{name} *")
     ]
@@ -200,7 +205,9 @@ def test_every_command_is_traced_here():
 
 
 @pytest.mark.parametrize(
-    "lines", [RECORDING_COMMANDS, LAB_COMMANDS, HUB_COMMANDS], ids=["recordings", "lab", "hub"]
+    "lines",
+    [RECORDING_COMMANDS, LAB_COMMANDS, HUB_COMMANDS, pytest.param(FLOWER_COMMANDS, marks=pytest.mark.flower)],
+    ids=["recordings", "lab", "hub", "flower"],
 )
 def test_no_command_reaches_beyond_loopback(tmp_path, broker, lines):
     time_s = np.arange(0, 20, 1 / 250)

@@ -43,7 +43,8 @@ class Machine:
         (self.root / "calls").touch()
         (self.root / "calls").chmod(0o666)
         shutil.copytree(DEPLOY_DIR, self.source / "deploy")
-        for name in "analysis cli common gateway hub models pulsegate recordings sensors simulators".split():  # noqa: SIM905
+        folders = "analysis cli common gateway hub models pulsegate recordings sensors simulators"
+        for name in [*folders.split(), "requirements"]:
             (self.source / name).mkdir()
         for name in ("pyproject.toml", "README.md", "LICENSE", "gateway/daemon.py"):
             (self.source / name).touch()
@@ -107,7 +108,7 @@ def test_a_fresh_image_gets_a_running_gateway_and_a_local_broker(machine):
         "gcc mosquitto",
         "do_spi 0",
         "do_i2c 0",
-        "build[pi]",
+        "requirements/pi.txt",
         "enable pulsegate\n",
         "start pulsegate\n",
     ):
@@ -169,7 +170,9 @@ def test_the_hub_gets_certificates_a_broker_and_a_user_of_its_own(machine):
     assert machine.access("var/lib/pulsegate-hub/init")[0] == "pulsegate-hub"
     assert machine.access("etc/mosquitto/certs/pulsegate.key")[::2] == ("mosquitto", 0o600)
     assert machine.access("etc/pulsegate-hub/certificates/ca.key")[::2] == ("root", 0o600)
-    assert "build[hub]" in machine.calls and "raspi-config" not in machine.calls
+    assert (
+        "hub.txt" in machine.calls and "pi.txt" not in machine.calls and "raspi-config" not in machine.calls
+    )
     authority = (machine.root / "etc/pulsegate-hub/ca.crt").read_text()
     machine.install("hub", "--host", "hub.example.org")
     assert (machine.root / "etc/pulsegate-hub/ca.crt").read_text() == authority
@@ -180,7 +183,7 @@ def test_the_hub_gets_certificates_a_broker_and_a_user_of_its_own(machine):
 def test_uninstalling_keeps_config_data_and_the_other_role(machine, enrolment):
     machine.install("hub", "--host", "192.0.2.1")
     machine.install("gateway", "--config-from", enrolment)
-    assert "build[hub,pi]" in machine.calls
+    assert "hub.txt" in machine.calls and "pi.txt" in machine.calls
     kept = machine.files("etc/pulsegate", "etc/pulsegate-hub", "var")
     machine.install("gateway", "--uninstall")
     assert "disable --now pulsegate.service" in machine.calls and machine.release.exists()
@@ -210,6 +213,10 @@ def test_a_refusal_names_its_cause_and_changes_nothing(machine, arguments, envir
 
 @pytest.mark.skipif(not shutil.which("shellcheck"), reason="shellcheck is not installed")
 def test_the_scripts_pass_shellcheck():
-    scripts = [*DEPLOY_DIR.rglob("*.sh"), DEPLOY_DIR / "pulsegate-hub"]
+    scripts = [
+        *DEPLOY_DIR.rglob("*.sh"),
+        DEPLOY_DIR / "pulsegate-hub",
+        DEPLOY_DIR.parent / "requirements/renew",
+    ]
     result = subprocess.run(["shellcheck", *scripts], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout

@@ -37,7 +37,7 @@ _OPTIONS = [
 ]
 
 
-class Switchboard(transport_pb2_grpc.FlowerServiceServicer):
+class Switchboard(transport_pb2_grpc.FlowerServiceServicer):  # type: ignore[misc, unused-ignore]
     """The coordinator's end. A site is known by its certificate, and never by what it says."""
 
     address: str

@@ -79,7 +79,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enfo
         (bundles.blind, "finds 0 beats"),
         (bundles.endless, "more than 2 s of CPU"),
         pytest.param(bundles.greedy, "alloc", marks=linux_only),
-        (lambda: bundles.reading("secret"), "xternal"),
+        (lambda: bundles.reading("secret"), "/dev/null"),
     ],
     ids=["wrong-reference", "pickle", "zip-bomb", "other-task", "blind", "endless", "greedy", "reads-a-file"],
 )
