@@ -39,9 +39,7 @@ NEVER_A_SAMPLE_S = 15.0  # A watchdog restarts a daemon without samples long bef
 
 # Readings and rules
 MIN_SPO2_READINGS = 3  # The fewest whose median ignores one stray value.
-SPO2_SEVERE_HOLD_S = (
-    60.0  # While its limit is unset: a moving finger reads low.
-)
+SPO2_SEVERE_HOLD_S = 60.0  # While its limit is unset: a moving finger reads low.
 SPO2_MARGIN_PERCENT = 1  # Leaving a band takes this much more than entering it, or the limit would flap.
 STALE_S = 120.0  # After so long without inputs, or without running, what was being counted is forgotten.
 
