@@ -39,7 +39,8 @@ channel = 1""",
 # A MAX30102 on I2C. Its SpO2 is uncalibrated.
 [sensors.pulse]
 type = "max30102"
-led_ma = 7.2""",
+led_ma = 7.2
+# first_led = "red"  # "infrared" on many clones. `pulsegate doctor --seconds 30` tells which""",
     ("pressure", "serial"): """\
 # A cuff module that prints "systolic, diastolic, pulse".
 [sensors.pressure]

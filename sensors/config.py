@@ -14,6 +14,7 @@ BusNumber = Annotated[int, Meta(ge=0)]
 RateHz = Annotated[int, Meta(ge=100, le=1000)]
 Baud = Annotated[int, Meta(ge=300, le=4_000_000)]
 GpioBackend = Literal["gpiod", "rpi-gpio"]
+Led = Literal["red", "infrared"]
 
 
 class AdcConfig(Settings, frozen=True, kw_only=True):
@@ -47,6 +48,8 @@ class AnalogPulseConfig(Settings, frozen=True, kw_only=True, tag="analog"):
 class Max30102Config(Settings, frozen=True, kw_only=True, tag="max30102"):
     i2c_bus: BusNumber = 1
     led_ma: Annotated[float, Meta(ge=0.2, le=51)] = 7.2
+    first_led: Led | None = None
+    """Red on Maxim's chip, infrared on many clones. Unset, it is learnt from a healthy reading."""
 
 
 class SerialCuffConfig(Settings, frozen=True, kw_only=True, tag="serial"):

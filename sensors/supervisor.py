@@ -7,7 +7,7 @@ from pulsegate.common.errors import InputError
 from pulsegate.sensors.buses import Board, SensorError
 from pulsegate.sensors.chunks import Distance, Fault, Oxygen, Pressure, SensorHealth
 from pulsegate.sensors.clock import Clock
-from pulsegate.sensors.drivers.reports import Block, Driver, Refusal
+from pulsegate.sensors.drivers.reports import Block, Driver, Note, Refusal
 from pulsegate.sensors.wiring import Device, DriverSetup
 
 Sampled = Block | Pressure | Oxygen | Distance | SensorHealth
@@ -27,7 +27,7 @@ class Supervisor:
         self._setup = DriverSetup(board, clock)
         self._clock = clock
         self._driver: Driver | None = None
-        self._failed, self._detail = False, ""
+        self._failed, self._detail, self._standing_note = False, "", ""
 
     def open(self) -> None:
         """Raises `InputError` where trying again can't help; an absent sensor is only a failure."""
@@ -63,7 +63,7 @@ class Supervisor:
         ]
 
     def close(self) -> None:
-        self._driver = None
+        self._driver, self._standing_note = None, ""
         with suppress(OSError):  # An unplugged device may refuse even this.
             self._setup.close()
 
@@ -72,13 +72,16 @@ class Supervisor:
             if isinstance(report, Refusal):
                 self._note(False, report.reason)
                 sampled += self.health()
+            elif isinstance(report, Note):
+                self._standing_note = report.text
+                self._note(False, report.text)
             else:
                 if not _is_garbled(report):
-                    self._note(False, "")
+                    self._note(False, self._standing_note)
                 sampled.append(report)
         self.due_s = driver.due_s
         if self._failed and now_s - self._opened_s > _PROBATION_S:
-            self._note(False, "")
+            self._note(False, self._standing_note)
 
     def _fail(self, error: Exception) -> None:
         self.close()

@@ -107,7 +107,7 @@ def _open_serial_ecg(config: SerialEcgConfig, rate_hz: int, setup: DriverSetup) 
 
 def _open_max30102(config: Max30102Config, setup: DriverSetup) -> Driver:
     return max30102.Max30102(
-        setup.own(setup.board.i2c(config.i2c_bus, max30102.ADDRESS)), config.led_ma, setup.clock
+        setup.own(setup.board.i2c(config.i2c_bus, max30102.ADDRESS)), config, setup.clock
     )
 
 

@@ -138,6 +138,7 @@ def _check_rate(trial: _Trial, sensor: str) -> Check:
     if missed < _MISSED_WARN:
         return Check(f"{sensor} rate", "ok", found)
     fix = "Give the sampler real-time priority, stop other programs, or check the cable."
+    fix = f"{fix} {trial.health[sensor].detail}".strip()
     return Check(f"{sensor} rate", "warn" if missed < _MISSED_FAIL else "fail", f"{found} {fix}")
 
 
@@ -172,7 +173,9 @@ def _check_pulse(trial: _Trial) -> Check:
         return Check("pulse", "fail", "No pulse shows. Rest a warm fingertip on it lightly, and keep still.")
     readings = [chunk.spo2_percent for chunk in trial.chunks if isinstance(chunk, Oxygen)]
     oxygen = f", and SpO2 {readings[-1]:.0f}% (uncalibrated)" if readings else ""
-    return Check("pulse", "ok", f"A pulse of {rate_bpm:.0f} a minute{oxygen}.")
+    return Check(
+        "pulse", "ok", f"A pulse of {rate_bpm:.0f} a minute{oxygen}. {trial.health['pulse'].detail}".strip()
+    )
 
 
 def _check_mpx5050(trial: _Trial) -> Check:

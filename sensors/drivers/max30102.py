@@ -3,8 +3,9 @@
 import math
 
 from pulsegate.sensors.buses import I2c, SensorError
-from pulsegate.sensors.chunks import Fault, Oxygen
+from pulsegate.sensors.chunks import Fault
 from pulsegate.sensors.clock import Clock
+from pulsegate.sensors.config import Max30102Config
 from pulsegate.sensors.drivers.oximetry import Oximeter
 from pulsegate.sensors.drivers.reports import BlockWriter, Report
 from pulsegate.sensors.drivers.retime import Retimer, Sample
@@ -12,7 +13,7 @@ from pulsegate.sensors.drivers.retime import Retimer, Sample
 ADDRESS = 0x57
 RATE_HZ = 100
 _STATUS, _POINTERS, _FIFO, _FIFO_CONFIG, _MODE, _SPO2_CONFIG = 0x00, 0x04, 0x07, 0x08, 0x09, 0x0A
-_LED_CURRENTS, _PART_ID = 0x0C, 0xFF
+_INTERRUPTS_ENABLED, _LED_CURRENTS, _PART_ID = 0x02, 0x0C, 0xFF
 _RESET, _RED_AND_IR, _ROLLOVER, _AMBIENT_OVERFLOW = 0x40, 0x03, 0x10, 0x20
 _4096_NA_100_HZ_18_BITS = 0x27
 _FULL_SCALE = 0x3FFFF
@@ -25,18 +26,23 @@ _SILENCE_S = 1.0
 
 
 class Max30102:
-    """Delivers the infrared light that the finger absorbs, so that a pulse points up."""
+    """Delivers the light that the finger absorbs, so that a pulse points up.
 
-    def __init__(self, i2c: I2c, led_ma: float, clock: Clock) -> None:
-        self._i2c = i2c
+    That is the infrared. On a clone whose `first_led` is not set it is the red, with a smaller pulse.
+    """
+
+    def __init__(self, i2c: I2c, config: Max30102Config, clock: Clock) -> None:
+        self._i2c, led_ma = i2c, config.led_ma
+        self._pulse_colour = 0 if config.first_led == "infrared" else 1
         self._finger_counts = min(_FINGER_COUNTS_PER_MA * led_ma, _FULL_SCALE / 4)
         self._retimer = Retimer(BlockWriter("ppg", RATE_HZ, (0, math.inf), stuck_s=0.3), RATE_HZ)
-        self._oximeter = Oximeter(RATE_HZ)
+        self._oximeter = Oximeter(RATE_HZ, config.first_led)
         if (part := i2c.read(_PART_ID, 1)[0]) != 0x15:
             raise SensorError(
                 f"The chip at I2C address 0x57 is no MAX30102 (part {part:#04x}; a MAX30100 is 0x11)."
             )
         self._reset(clock)
+        i2c.write(_INTERRUPTS_ENABLED, bytes([_AMBIENT_OVERFLOW]))  # Its flag is set only while enabled.
         i2c.write(_POINTERS, bytes(3))
         i2c.write(_FIFO_CONFIG, bytes([_ROLLOVER]))
         i2c.write(_SPO2_CONFIG, bytes([_4096_NA_100_HZ_18_BITS]))
@@ -59,7 +65,7 @@ class Max30102:
         if overflowed:  # A full FIFO's pointers look like an empty one's.
             pending = _FIFO_SAMPLES
             self._retimer.restart()
-            self._oximeter = Oximeter(RATE_HZ)
+            self._oximeter.restart()
         if pending:
             self._heard_s = now_s
         elif now_s - self._heard_s > _SILENCE_S:
@@ -68,15 +74,14 @@ class Max30102:
         dazzled = bool(self._i2c.read(_STATUS, 1)[0] & _AMBIENT_OVERFLOW)
         reports: list[Report] = []
         samples: list[Sample] = []
-        for red, ir in self._pop(pending):
-            fault = (
-                Fault.SATURATED if dazzled else Fault.LEADS_OFF if ir < self._finger_counts else Fault.NONE
-            )
-            samples.append((_FULL_SCALE - ir, fault))
-            if fault or _FULL_SCALE in (red, ir):
-                self._oximeter = Oximeter(RATE_HZ)
-            elif (spo2_percent := self._oximeter.add(red, ir)) is not None:
-                reports.append(Oxygen(now_s, round(spo2_percent, 1)))
+        for colours in self._pop(pending):
+            is_bare = max(colours) < self._finger_counts
+            fault = Fault.SATURATED if dazzled else Fault.LEADS_OFF if is_bare else Fault.NONE
+            samples.append((_FULL_SCALE - colours[self._pulse_colour], fault))
+            if fault or _FULL_SCALE in colours:
+                self._oximeter.restart()
+            else:
+                self._oximeter.add(reports, now_s, *colours)
         self._retimer.add(reports, now_s, samples)
         return reports
 

@@ -31,7 +31,14 @@ class Refusal:
     reason: str
 
 
-Report = Block | Pressure | Oxygen | Distance | Refusal
+@dataclass(frozen=True, slots=True)
+class Note:
+    """What the user should know about a working sensor. It stands until the next one, which may be empty."""
+
+    text: str
+
+
+Report = Block | Pressure | Oxygen | Distance | Refusal | Note
 
 
 class Driver(Protocol):

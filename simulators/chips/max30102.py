@@ -7,7 +7,7 @@ from pulsegate.sensors.clock import Clock
 from pulsegate.simulators.chips.adc import no_acknowledge
 
 _STATUS, _WRITE, _OVERFLOW, _READ, _FIFO, _FIFO_CONFIG, _MODE, _SPO2 = 0, 4, 5, 6, 7, 8, 9, 10
-_RED_LED, _IR_LED, _PART_ID = 0x0C, 0x0D, 0xFF
+_INTERRUPTS_ENABLED, _FIRST_LED, _SECOND_LED, _PART_ID = 0x02, 0x0C, 0x0D, 0xFF
 _RATES_HZ = (50, 100, 200, 400, 800, 1000, 1600, 3200)
 _RESET_S = 0.001
 
@@ -21,6 +21,8 @@ class Max30102Chip:
         self.connected = True
         self.sunlit = False
         self.part_id = 0x15
+        self.is_clone = False
+        """Its LEDs are fitted the other way round, as on MH-ET LIVE boards. No register shows that."""
         self._light, self._clock, self._clock_error = light, clock, clock_error
         self._ready_s = float("-inf")
         self.lose_power()
@@ -91,14 +93,15 @@ class Max30102Chip:
         gain = 2 / (1 << (registers[_SPO2] >> 5 & 3)) / 0x24
         unresolved = (1 << 3 - (registers[_SPO2] & 3)) - 1
         red, ir = self._light(time_s)
-        counts = [red * registers[_RED_LED], ir * registers[_IR_LED]][: registers[_MODE] - 1]
+        first, second = (ir, red) if self.is_clone else (red, ir)
+        counts = [first * registers[_FIRST_LED], second * registers[_SECOND_LED]][: registers[_MODE] - 1]
         # The six bits above the value are undefined.
         return b"".join(
             (0xFC0000 | min(max(int(count * gain), 0), 0x3FFFF) & ~unresolved).to_bytes(3) for count in counts
         )
 
     def _push(self, sample: bytes) -> None:
-        self._registers[_STATUS] |= 0x60 if self.sunlit else 0x40
+        self._registers[_STATUS] |= (0x60 if self.sunlit else 0x40) & self._registers[_INTERRUPTS_ENABLED]
         if len(self._fifo) == 32:
             self._registers[_OVERFLOW] = min(self._registers[_OVERFLOW] + 1, 0x1F)
             if not self._registers[_FIFO_CONFIG] & 0x10:
