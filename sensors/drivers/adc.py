@@ -31,23 +31,29 @@ class Mcp3x08:
 
 
 class Ads1115:
-    """Converts once for each read. In continuous mode a result can still belong to the channel before."""
+    """Converts once for each read. In continuous mode a result can still belong to the channel before.
+
+    It waits for the longest conversion rather than ask whether it has ended. On the slow bus of an idle Pi,
+    asking takes as long as converting.
+    """
 
     _RESULT, _CONFIG = 0, 1
     _START_4V_860_SPS = 0xC3E3
-    _CONVERSION_S = 1 / 860
-    _PATIENCE_S = 0.02
+    _CONVERSION_S = 1.1 / 860 + 25e-6
+    """The datasheet allows a clock that is 10% slow, and 25 µs to wake."""
 
     def __init__(self, i2c: I2c, clock: Clock) -> None:
         self._i2c, self._clock = i2c, clock
+        self._convert(0)
+        if not i2c.read(self._CONFIG, 2)[0] & 0x80:
+            raise SensorError(
+                "The ADS1115 does not finish a conversion in time. Check its power and address."
+            )
 
     def read_v(self, channel: int) -> float:
+        self._convert(channel)
+        return int.from_bytes(self._i2c.read(self._RESULT, 2), signed=True) * 4.096 / 32768
+
+    def _convert(self, channel: int) -> None:
         self._i2c.write(self._CONFIG, (self._START_4V_860_SPS | channel << 12).to_bytes(2))
-        deadline_s = self._clock.now_s() + self._PATIENCE_S
         self._clock.sleep(self._CONVERSION_S)
-        while True:
-            overdue = self._clock.now_s() > deadline_s
-            if self._i2c.read(self._CONFIG, 2)[0] & 0x80:
-                return int.from_bytes(self._i2c.read(self._RESULT, 2), signed=True) * 4.096 / 32768
-            if overdue:
-                raise SensorError("The ADS1115 never finishes a conversion. Check its power and address.")

@@ -10,7 +10,7 @@ from pulsegate.sensors.chunks import Fault
 from pulsegate.sensors.clock import Clock
 from pulsegate.sensors.config import Mpx5050Config
 from pulsegate.sensors.drivers.adc import Adc
-from pulsegate.sensors.drivers.reports import BlockWriter, Report
+from pulsegate.sensors.drivers.reports import BlockWriter, Note, Report
 
 AD8232_GAIN = 1100.0
 RAIL_MARGIN_V = 0.12
@@ -18,6 +18,11 @@ RAIL_MARGIN_V = 0.12
 ECG_STUCK_S = 0.3
 """Longer than the widest QRS."""
 MMHG_PER_KPA = 7.50062
+_SLOWED = (
+    "The ADC has become too slow for rate_hz, so samples are missed. An idle Pi 3 or 4 slows its I2C clock. "
+    "Add dtparam=i2c_arm_baudrate=400000 to /boot/firmware/config.txt, and set core_freq_min there "
+    "to the value of core_freq."
+)
 
 
 class AnalogSensor(Protocol):
@@ -99,6 +104,9 @@ class AdcDriver:
 
     def __init__(self, adc: Adc, sensors: Sequence[AnalogSensor], rate_hz: int, clock: Clock) -> None:
         self._adc, self._sensors, self._rate_hz = adc, sensors, rate_hz
+        self._clock = clock
+        self._slow_rounds = 0
+        """How many in a row took longer than a slot."""
         needed_s = min(self._time_round(clock) for _ in range(5))
         if needed_s * rate_hz > 0.9:
             raise InputError(
@@ -120,6 +128,11 @@ class AdcDriver:
         reports: list[Report] = []
         for sensor in self._sensors:
             sensor.add(reports, slot, self._adc.read_v(sensor.channel))
+        is_slow = (self._clock.now_s() - now_s) * self._rate_hz > 1
+        was_told = self._slow_rounds >= self._rate_hz
+        self._slow_rounds = self._slow_rounds + 1 if is_slow else 0
+        if was_told != (self._slow_rounds >= self._rate_hz):
+            reports.append(Note("" if was_told else _SLOWED))
         self._slot = slot + 1
         self.due_s = self._slot / self._rate_hz
         return reports

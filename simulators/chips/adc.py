@@ -1,6 +1,7 @@
 """MCP3008, MCP3208 and ADS1115."""
 
 import errno
+import math
 import os
 from collections.abc import Callable, Mapping
 
@@ -64,6 +65,8 @@ class Ads1115Chip:
     def __init__(self, inputs: Inputs, clock: Clock, bus_hz: int = 400_000) -> None:
         self.connected = True
         self.bus_hz = bus_hz
+        self.idle_from_s = math.inf
+        """From then on the bus runs at 40% of its speed, as that of a Pi 4 with little to do."""
         self._inputs, self._clock = inputs, clock
         self._registers = [0x0000, 0x8583, 0x8000, 0x7FFF]
         self._converting: tuple[float, int] | None = None
@@ -91,7 +94,8 @@ class Ads1115Chip:
     def _address(self, register: int, bytes_on_bus: int) -> None:
         if not self.connected or register > 3:
             raise no_acknowledge()
-        self._clock.sleep(9 * bytes_on_bus / self.bus_hz)
+        bus_hz = self.bus_hz * (0.4 if self._clock.now_s() >= self.idle_from_s else 1)
+        self._clock.sleep(9 * bytes_on_bus / bus_hz)
         while self._converting and self._converting[0] <= self._clock.now_s():
             (end_s, config), self._converting = self._converting, None
             self._registers[0] = self._convert(config, end_s)

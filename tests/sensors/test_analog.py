@@ -37,6 +37,22 @@ def test_a_rate_that_the_ads1115_cannot_reach_is_refused_at_start(rate_hz, bus_h
         rig.run_until(1)
 
 
+def test_one_ads1115_channel_keeps_its_rate_when_an_idle_pi_slows_the_bus():
+    rig = Rig(SensorsConfig(adc=AdcConfig(chip="ads1115"), ecg=Ad8232Config()))
+    rig.board.ads1115.bus_hz, rig.board.ads1115.idle_from_s = 100_000, 1
+    assert not laid_out(rig.run_until(10), "ecg")[2].any()
+
+
+def test_a_bus_that_has_become_too_slow_is_named_for_as_long_as_that_lasts():
+    rig = Rig(two_channels("ads1115"))
+    rig.board.ads1115.bus_hz, rig.board.ads1115.idle_from_s = 200_000, 1
+    chunks = rig.run_until(10)
+    assert "core_freq_min" in health(chunks, "ecg")[-1].detail
+    assert (laid_out(chunks, "ecg")[2][500:] == Fault.NONE).mean() > 0.8
+    rig.board.ads1115.idle_from_s = math.inf
+    assert health(rig.run_until(15), "ecg")[-1].detail == ""
+
+
 def test_jitter_and_a_stall_leave_one_marked_gap_and_no_drift_or_burst():
     jitter, read_at_s = random.Random(0), []
     rig = Rig(ECG, subject(ecg_v=lambda time_s: read_at_s.append(time_s) or 1.65))
