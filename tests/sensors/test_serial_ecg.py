@@ -1,4 +1,5 @@
 import math
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,6 +14,7 @@ from pulsegate.simulators.rig import Rig
 from tests.support.chunks import health, laid_out, of_type
 
 SKETCH = Path(__file__).parents[2] / "deploy/arduino/pulsegate_ecg/pulsegate_ecg.ino"
+AVR_CORE = Path("/usr/share/arduino/hardware/arduino/avr")
 
 
 def sine_v(time_s):
@@ -90,14 +92,17 @@ def test_a_wrong_set_up_is_explained(lines, device_baud, advice):
 
 
 FAKE_ARDUINO = """
+#include <algorithm>
+#include <cassert>
 #include <cstdint>
 #include <iostream>
 enum { A0 = 14, INPUT = 0, INPUT_PULLUP = 2, HIGH = 1 };
 uint64_t nowUs = 0;
 uint32_t micros() { return uint32_t(nowUs - 2500000); }  // Wraps after 2.5 s.
-void pinMode(int, int) {}
+bool isIn(int pin, std::initializer_list<int> pins) { return std::count(pins.begin(), pins.end(), pin); }
+void pinMode(int pin, int) { assert(isIn(pin, {FREE_PINS})); }
 int digitalRead(int) { return nowUs >= 4000000 && nowUs < 5000000; }
-int analogRead(int) { nowUs += 112; return nowUs / 10000; }
+int analogRead(int pin) { assert(isIn(pin, {ADC_PINS})); nowUs += 112; return nowUs / 10000; }
 struct {
   void begin(long) {}
   template <class T> void println(T value) { std::cout << nowUs << " " << value << "\\n"; }
@@ -110,16 +115,22 @@ int main() {
   }
 }
 """
+BOARDS = {
+    "Uno": "-DADC_PINS=14,15,16,17 -DFREE_PINS=2,3,4,5,6,7,8,9,10,11,12",
+    "ESP32": "-DESP32 -DCONFIG_IDF_TARGET_ESP32 -DADC_PINS=32,33,34,35,36,39 -DFREE_PINS=25,26,27,32,33",
+    "ESP32-S3": "-DESP32 -DADC_PINS=1,2,3,4,5,6,7,8,9,10 -DFREE_PINS=1,2,4,5,6,7,8,9,10",
+    "ESP32-C3": "-DESP32 -DADC_PINS=0,1,2,3,4 -DFREE_PINS=0,1,3,4,5,6,7,10",
+}
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
-@pytest.mark.parametrize("board", ["-DUNO", "-DESP32"])
+@pytest.mark.parametrize("board", BOARDS)
 def test_the_sketch_keeps_its_pace_through_a_timer_wrap_and_a_stall(tmp_path, board):
     compiler = [
         "g++",
         "-Wall",
         "-Werror",
-        board,
+        *BOARDS[board].split(),
         f'-DSKETCH="{SKETCH}"',
         "-xc++",
         "-",
@@ -134,3 +145,23 @@ def test_the_sketch_keeps_its_pace_through_a_timer_wrap_and_a_stall(tmp_path, bo
     times_s, counts, faults = laid_out(rig.run_until(8), "ecg")
     assert list(faults[[750, 1125, 1500, 1756]]) == [0, Fault.LEADS_OFF, 0, Fault.GAP]
     assert np.nanmax(np.abs(counts / 100 - times_s)) < 0.03
+
+
+@pytest.mark.skipif(
+    not (AVR_CORE.exists() and shutil.which("simavr")), reason="needs arduino-core-avr and simavr"
+)
+def test_the_sketch_builds_for_an_uno_and_prints_on_an_emulated_atmega(tmp_path):
+    core, firmware = AVR_CORE / "cores/arduino", tmp_path / "sketch.elf"
+    parts = "main.cpp HardwareSerial.cpp HardwareSerial0.cpp Print.cpp abi.cpp hooks.c wiring.c"
+    sources = [core / name for name in f"{parts} wiring_analog.c wiring_digital.c".split()]
+    options = "-std=gnu++11 -mmcu=atmega328p -DF_CPU=16000000L -Os -flto -Wl,--gc-sections"
+    headers = [f"-I{core}", f"-I{AVR_CORE}/variants/standard"]
+    compiler = ["avr-gcc", *options.split(), *headers, *sources, "-xc++", "-", "-o", firmware]
+    subprocess.run(compiler, input=b"#include <Arduino.h>\n" + SKETCH.read_bytes(), check=True)
+
+    emulator = ["simavr", "--mcu", "atmega328p", "--freq", "16000000", firmware]
+    with subprocess.Popen(emulator, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as uno:
+        lines = [uno.stderr.readline() for _ in range(50)]
+        uno.kill()
+    # simavr colours each line, and shows its CR and LF as dots. Its ADC's input is at 0 V.
+    assert {re.sub(rb"\x1b\[\d+m", b"", line) for line in lines} == {b"0..\n"}

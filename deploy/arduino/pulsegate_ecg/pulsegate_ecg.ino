@@ -1,11 +1,16 @@
 // Streams an AD8232 to pulsegate: one ADC count a line, or "!" while a lead is off.
 // The AD8232 is not isolated. Wear the electrodes only while everything runs on a battery.
 
-#if defined(ESP32)
+#if defined(CONFIG_IDF_TARGET_ESP32)  // The first ESP32.
 const int ECG_PIN = 34;  // On ADC1, which also works while Wi-Fi is on.
 const int LO_PLUS_PIN = 32;
 const int LO_MINUS_PIN = 33;
 const int LO_MODE = INPUT_PULLUP;  // A loose wire then reads as a lead that is off.
+#elif defined(ESP32)  // S2, S3, C3 and C6. On these, 32 to 34 are missing or serve the memory.
+const int ECG_PIN = 1;
+const int LO_PLUS_PIN = 6;
+const int LO_MINUS_PIN = 7;
+const int LO_MODE = INPUT_PULLUP;
 #else
 const int ECG_PIN = A0;
 const int LO_PLUS_PIN = 10;
