@@ -24,6 +24,7 @@ _BUS_PINS = {
     "/dev/spidev0.1": (7, 9, 10, 11),
     "/dev/i2c-1": (2, 3),
     "/dev/serial0": (14, 15),
+    "/dev/ttyAMA0": (14, 15),
 }
 """Opening one of these as a plain pin can take it from its bus."""
 

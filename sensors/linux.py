@@ -38,6 +38,12 @@ def open_linux_board(config: SensorsConfig, _clock: Clock) -> Board:
     return LinuxBoard(config.gpio)
 
 
+def header_serial_port(devices: Path = Path("/dev")) -> str:
+    """The port on pins 8 and 10. On a Pi 5, serial0 is the debug connector instead, which is ttyAMA10."""
+    usual = devices / "serial0"
+    return str(devices / "ttyAMA0" if usual.resolve().name == "ttyAMA10" else usual)
+
+
 @contextmanager
 def _opening(path: Path, interface: str) -> Iterator[None]:
     if not path.exists():

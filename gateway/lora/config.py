@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from pulsegate.common.errors import InputError
 from pulsegate.common.settings import Settings
@@ -12,6 +12,7 @@ from pulsegate.gateway.lora.airtime import FAIR_USE, ONE_PERCENT, Limit, Modulat
 from pulsegate.gateway.lora.budget import packets_per_window
 from pulsegate.gateway.lora.packets import UPLINK_BYTES
 from pulsegate.gateway.protocol.lora_frame import FRAME_BYTES
+from pulsegate.sensors.linux import header_serial_port
 
 LORAWAN_MODEMS = ("rak3172", "wio-e5")
 LORAWAN_PACKET_BYTES = 13 + 2 + FRAME_BYTES
@@ -52,7 +53,7 @@ class RadioConfig(Settings, frozen=True, kw_only=True):
     spreading_factor: Annotated[int, Meta(ge=7, le=12)] = 9
     frequency_mhz: float | None = None
     power_dbm: Annotated[int, Meta(ge=2, le=14)] = 14
-    port: str = "/dev/serial0"
+    port: str = field(default_factory=header_serial_port)
     spi_bus: Annotated[int, Meta(ge=0)] = 0
     spi_device: Annotated[int, Meta(ge=0)] = 1
     """CE1, because the ECG's converter is on CE0."""

@@ -9,6 +9,8 @@ _BANDS = {"4": "EU868", "5": "US915"}
 class EmulatedRak3172(LorawanModem):
     in_lorawan_mode = False
     confirms = False
+    is_low_band = False
+    """A RAK3172(L), which is made for 433 and 470 MHz."""
 
     def reset(self) -> None:
         super().reset()
@@ -41,6 +43,8 @@ class EmulatedRak3172(LorawanModem):
         match name, argument:
             case "AT+NJM", "1":
                 pass
+            case "AT+BAND", _ if self.is_low_band:
+                return "AT_UNSUPPORTED_BAND"
             case "AT+BAND", band if band in _BANDS:
                 self.region, self.data_rate, self.joined = _BANDS[band], 0, False
             case "AT+MASK", _ if self.region == "US915":

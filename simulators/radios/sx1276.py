@@ -1,11 +1,15 @@
 """An emulated SX1276: its registers and FIFO, behind real SPI frames."""
 
 import threading
+import time
+from collections.abc import Callable
 
 from pulsegate.simulators.radios.air import RSSI_DBM, SNR_DB, Air, Tuning, time_on_air_s
 
 _LORA = 0x80
 _SLEEP, _STANDBY, _TRANSMIT, _RECEIVE = 0, 1, 3, 5
+_SETTLE_S = 0.001
+"""While the crystal and the synthesiser start, the mode still reads as it did before."""
 _RESET_VALUES = {
     0x01: 0x09,
     0x06: 0x6C,
@@ -24,9 +28,9 @@ _BANDWIDTHS_KHZ = {7: 125, 8: 250, 9: 500}
 class EmulatedSx1276:
     """An `Spi`. Like an RFM95, it has an antenna only on the PA_BOOST pin."""
 
-    def __init__(self, air: Air) -> None:
+    def __init__(self, air: Air, clock: Callable[[], float] = time.monotonic) -> None:
         self.damages_next_packet = False
-        self._air = air
+        self._air, self._clock = air, clock
         self._lock = threading.Lock()
         self._fifo = bytearray(256)
         self.reset()
@@ -35,6 +39,7 @@ class EmulatedSx1276:
     def reset(self) -> None:
         self.registers = bytearray(_RESET_VALUES.get(address, 0) for address in range(128))
         self._next_rx_address = 0
+        self._mode_before, self._settled_s = 0, float("-inf")
 
     @property
     def tuning(self) -> Tuning:
@@ -76,6 +81,8 @@ class EmulatedSx1276:
         return self.registers[0x01] & 0x87 == _LORA | mode
 
     def _read(self, address: int) -> int:
+        if address == 0x01 and self._clock() < self._settled_s:
+            return self._mode_before
         return self._fifo[self._advance_fifo()] if address == 0 else self.registers[address]
 
     def _write(self, address: int, value: int) -> int:
@@ -86,6 +93,7 @@ class EmulatedSx1276:
         elif address == 0x01:
             self.registers[address] = value if before & 7 == _SLEEP else before & _LORA | value & ~_LORA
             self._next_rx_address = self.registers[0x0F]
+            self._mode_before, self._settled_s = before, self._clock() + _SETTLE_S
         elif address == 0x12:
             self.registers[address] &= ~value
         elif address != 0x42:

@@ -12,7 +12,7 @@ import pytest
 from pulsegate.common.errors import InputError
 from pulsegate.sensors.buses import Edge, SensorError
 from pulsegate.sensors.drivers.adc import MCP_SPEED_HZ, Mcp3x08
-from pulsegate.sensors.linux import LinuxBoard
+from pulsegate.sensors.linux import LinuxBoard, header_serial_port
 from pulsegate.simulators.board import VirtualClock
 from pulsegate.simulators.chips.adc import Mcp3x08Chip
 
@@ -170,3 +170,11 @@ def test_a_serial_port_has_one_reader(board, tmp_path):
     port.close()
     os.close(far)
     os.close(near)
+
+
+@pytest.mark.parametrize(
+    ("serial0", "port"), [("ttyS0", "serial0"), ("ttyAMA0", "serial0"), ("ttyAMA10", "ttyAMA0")]
+)
+def test_the_headers_serial_port_is_never_a_pi_5s_debug_connector(tmp_path, serial0, port):
+    (tmp_path / "serial0").symlink_to(serial0)
+    assert header_serial_port(tmp_path) == str(tmp_path / port)

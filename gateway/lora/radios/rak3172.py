@@ -16,7 +16,7 @@ from pulsegate.gateway.lora.radios.base import (
 from pulsegate.gateway.protocol.lora_frame import LORAWAN_PORT
 
 _BANDS = {"EU868": ["AT+BAND=4"], "US915": ["AT+BAND=5", "AT+MASK=0002"]}
-_STATUS = re.compile(r"OK|AT_[A-Z_]{1,20}(ERROR|JOINED|FOUND|SUPPORT)|AT_ERROR")
+_STATUS = re.compile(r"OK|AT_([A-Z_]{1,20}_)?(ERROR|JOINED|FOUND|SUPPORT|BAND|OVERFLOW|ENABLE)")
 _DUTY_CYCLE = re.compile(r"Restricted_Wait_(\d{1,9})_ms")
 _BOOT_BANNER = "Current Work Mode"
 
@@ -106,7 +106,12 @@ class Rak3172:
         raise self._port.silence(command)
 
     def _set(self, command: str) -> None:
-        if (status := self._ask(command)[-1]) != "OK":
+        if (status := self._ask(command)[-1]) == "AT_UNSUPPORTED_BAND":
+            raise RadioError(
+                f"this RAK3172 is not built for {self._config.region}: check `region`, "
+                "or get the high-band module, RAK3172(H)"
+            )
+        if status != "OK":
             raise RadioError(f"the RAK3172 answered {command_name(command)} with {status}")
 
     def _start(self, command: str) -> str:

@@ -14,6 +14,8 @@ from pulsegate.sensors.buses import Board, SensorError, Spi
 
 SPI_SPEED_HZ = 1_000_000
 POLL_S = 0.01
+MODE_POLLS, MODE_POLL_S = 20, 0.001
+"""A new mode shows once the crystal and the synthesiser run. Semtech's driver waits up to 20 ms."""
 CHIP_VERSION = 0x12
 PRIVATE_SYNC_WORD = 0x12
 SLEEP, STANDBY, TRANSMIT, RECEIVE = 0x80, 0x81, 0x83, 0x85
@@ -59,7 +61,8 @@ class Sx1276:
             )
         # The LoRa bit changes only while the chip sleeps.
         self._write(Register.MODE, 0)
-        self._write(Register.MODE, SLEEP)
+        time.sleep(MODE_POLL_S)
+        self._enter(SLEEP)
         self._write(Register.FREQUENCY, *(config.channel_hz * 2**19 // 32_000_000).to_bytes(3))
         self._write(Register.POWER, 0x80 + config.power_dbm - 2)
         self._write(Register.FIFO_BASES, 0, 0)
@@ -71,8 +74,7 @@ class Sx1276:
         self._listen()
 
     def probe(self) -> None:
-        if self._read(Register.MODE)[0] != RECEIVE:
-            raise RadioError("the SX1276 has lost its settings: check its power supply and wiring")
+        self._await_mode(RECEIVE)
 
     def close(self) -> None:
         with self._resources, suppress(RadioError):
@@ -81,7 +83,7 @@ class Sx1276:
 
     def transmit(self, packet: bytes) -> None:
         self.probe()
-        self._write(Register.MODE, STANDBY)
+        self._enter(STANDBY)
         self._write(Register.FIFO_POINTER, 0)
         self._write(Register.FIFO, *packet)
         self._write(Register.TX_LENGTH, len(packet))
@@ -118,6 +120,17 @@ class Sx1276:
     def _listen(self) -> None:
         self._write(Register.FLAGS, 0xFF)
         self._write(Register.MODE, RECEIVE)
+
+    def _enter(self, mode: int) -> None:
+        self._write(Register.MODE, mode)
+        self._await_mode(mode)
+
+    def _await_mode(self, mode: int) -> None:
+        for _ in range(MODE_POLLS + 1):
+            if self._read(Register.MODE)[0] == mode:
+                return
+            time.sleep(MODE_POLL_S)
+        raise RadioError("the SX1276 has lost its settings: check its power supply and wiring")
 
     def _await_flags(self, wanted: int, timeout_s: float) -> int:
         for _ in self._context.until(timeout_s):
