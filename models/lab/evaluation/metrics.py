@@ -1,9 +1,9 @@
 """The scores of one set of predictions."""
 
-import math
+import warnings
 
 import numpy as np
-from scipy.stats import rankdata
+from sklearn import metrics
 
 from pulsegate.common.arrays import Bools, Floats, Ints
 
@@ -24,10 +24,8 @@ METRIC_TITLES = {
 
 def confusion(labels: Ints, probabilities: Floats) -> Ints:
     """A row for each true class, and a column for each predicted one."""
-    classes = probabilities.shape[1]
-    return np.bincount(labels * classes + probabilities.argmax(axis=1), minlength=classes**2).reshape(
-        classes, -1
-    )
+    classes = range(probabilities.shape[1])
+    return np.asarray(metrics.confusion_matrix(labels, probabilities.argmax(axis=1), labels=classes))
 
 
 def reliability(labels: Ints, probabilities: Floats, bins: int) -> tuple[Floats, Floats, Ints]:
@@ -44,34 +42,33 @@ def reliability(labels: Ints, probabilities: Floats, bins: int) -> tuple[Floats,
 
 def score(labels: Ints, probabilities: Floats) -> dict[str, float]:
     """Of two classes the second is positive; more are averaged, each against the rest. NaN if undefined."""
-    matrix = confusion(labels, probabilities).astype(np.float64)
-    rows, hits, actual, predicted = len(labels), matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
-    rejections = rows - actual - predicted + hits
-    judged = np.array([1]) if len(matrix) == 2 else np.flatnonzero(actual)
-
-    def share(part: Floats, whole: Floats, empty: float = math.nan) -> float:
-        return float(np.divide(part, whole, out=np.full(len(part), empty), where=whole > 0)[judged].mean())
-
-    spread = math.sqrt((rows**2 - actual @ actual) * (rows**2 - predicted @ predicted))
-    truth = np.eye(len(matrix), dtype=bool)[labels]
+    classes, guesses = range(probabilities.shape[1]), probabilities.argmax(axis=1)
+    judged = [1] if len(classes) == 2 else np.unique(labels)
+    truth = np.eye(len(classes), dtype=bool)[labels]
     stated, observed, counts = reliability(labels, probabilities, bins=5)
-    return {
-        "accuracy": float(hits.sum() / rows),
-        "auc": float(np.mean([_auc(truth[:, label], probabilities[:, label]) for label in judged])),
-        "precision": share(hits, predicted, empty=0.0),
-        "recall": share(hits, actual),
-        "specificity": share(rejections, rows - actual),
-        "npv": share(rejections, rows - predicted, empty=0.0),
-        "f1": share(2 * hits, actual + predicted),
-        "mcc": float((rows * hits.sum() - actual @ predicted) / spread) if spread else 0.0,
-        "log_loss": float(-np.log(probabilities[truth].clip(1e-6)).mean()),
-        "brier": float(((probabilities - truth) ** 2).sum(axis=1).mean() / 2),
-        "calibration_error": float(np.abs(stated - observed) @ counts / rows),
-    }
+    with warnings.catch_warnings(action="ignore"):  # A fold may lack a class.
+        precision, recall, f1 = np.mean(
+            [_of_class(truth[:, each], guesses == each) for each in judged], axis=0
+        )
+        aucs = [metrics.roc_auc_score(truth[:, each], probabilities[:, each]) for each in judged]
+        return {
+            "accuracy": float(metrics.accuracy_score(labels, guesses)),
+            "auc": float(np.mean(aucs)),
+            "precision": float(precision[1]),
+            "recall": float(recall[1]),
+            "specificity": float(recall[0]),
+            "npv": float(precision[0]),
+            "f1": float(f1[1]),
+            "mcc": float(metrics.matthews_corrcoef(labels, guesses)),
+            "log_loss": float(metrics.log_loss(labels, probabilities.clip(1e-6, 1), labels=classes)),
+            "brier": float(metrics.mean_squared_error(truth, probabilities) * len(classes) / 2),
+            "calibration_error": float(np.abs(stated - observed) @ counts / len(labels)),
+        }
 
 
-def _auc(is_positive: Bools, scores: Floats) -> float:
-    positives, negatives = int(is_positive.sum()), int((~is_positive).sum())
-    if not positives or not negatives:
-        return math.nan
-    return float((rankdata(scores)[is_positive].mean() - (positives + 1) / 2) / negatives)
+def _of_class(truth: Bools, guesses: Bools) -> list[Floats]:
+    """Precision, recall and F1: first of the rest, where they are NPV and specificity, then of the class."""
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        truth, guesses, labels=[False, True], zero_division=np.nan
+    )
+    return [np.nan_to_num(precision), recall, f1]
