@@ -1,11 +1,13 @@
 """Writes batches of results as CSV, JSON lines or Parquet."""
 
+import csv
+import io
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -15,8 +17,6 @@ from pulsegate.common.errors import InputError, needs_extra, writing_to
 from pulsegate.common.spreadsheet import defused
 
 DECIMALS = 5
-MOST_PADDED_BYTES = 20_000_000
-_NEEDS_CARE = re.compile(r'[,;"\r\n=+@\t-]')
 
 
 Writer = Callable[[Iterable[pd.DataFrame], BinaryIO], None]
@@ -49,12 +49,12 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_csv(batches: Iterable[pd.DataFrame], file: BinaryIO, *, with_header: bool = True) -> None:
-    """Several times as fast as `to_csv`, as it knows that results hold only counts and probabilities."""
     for number, batch in enumerate(batches):
+        writer = csv.writer(text := io.StringIO(), lineterminator="\n")
         if number == 0 and with_header:
-            file.write(",".join(map(_as_text, batch.columns)).encode() + b"\n")
-        if len(batch):
-            file.write(_lines(batch))
+            writer.writerow(map(defused, batch.columns))
+        writer.writerows(zip(*(_cells(column) for _, column in batch.items()), strict=True))
+        file.write(text.getvalue().encode())
 
 
 def write_json_lines(batches: Iterable[pd.DataFrame], file: BinaryIO) -> None:
@@ -74,49 +74,20 @@ def write_parquet(batches: Iterable[pd.DataFrame], file: BinaryIO) -> None:
             writer.write_table(table)
 
 
-def _lines(batch: pd.DataFrame) -> bytes:
-    """Each column becomes a block of bytes padded with NUL, which goes once the blocks stand side by side."""
-    texts = {name: _texts(batch[name]) for name in batch.columns if batch[name].dtype == "string"}
-    widest = sum(max(map(len, cells)) for cells in texts.values())
-    if len(batch) > 1 and widest * len(batch) > MOST_PADDED_BYTES:
-        return _lines(batch[: len(batch) // 2]) + _lines(batch[len(batch) // 2 :])
-    blocks = []
-    for name, column in batch.items():
-        if name in texts:
-            block = _padded(texts[name])
-        elif column.dtype == "category":
-            labels = [_as_text(label).encode() for label in column.cat.categories]
-            block = _padded([*labels, b""])[column.cat.codes]  # An empty cell has the code -1.
-        elif column.dtype.kind == "f":
-            digits = _digits(np.rint(column.to_numpy(na_value=0) * 10**DECIMALS), fewest=DECIMALS + 1)
-            block = np.insert(digits, 1, ord("."), axis=1)
-            block[column.isna().to_numpy()] = 0
-        else:
-            block = _digits(column.to_numpy(), fewest=1)
-        blocks += [block, np.full((len(batch), 1), ord(","), np.uint8)]
-    blocks[-1][:] = ord("\n")
-    return np.hstack(blocks).tobytes().translate(None, b"\0")
+def _cells(column: pd.Series) -> list[object]:
+    if column.dtype.kind == "f":
+        steps = np.rint(column.to_numpy() * 10**DECIMALS)
+        return list(_probability_texts()[np.nan_to_num(steps, nan=-1).astype(int)])
+    if column.dtype.kind == "i":
+        return list(column.tolist())
+    codes, texts = pd.factorize(column)
+    # Older Pythons leave a lone carriage return unquoted. An empty cell has the code -1.
+    return list(np.array([*(defused(text).replace("\r", "\n") for text in texts), ""], object)[codes])
 
 
-def _texts(column: pd.Series) -> list[bytes]:
-    cells: list[str] = column.to_numpy(object, na_value="").tolist()
-    return list(map(str.encode, map(_as_text, cells) if _NEEDS_CARE.search("".join(cells)) else cells))
-
-
-def _padded(cells: list[bytes]) -> NDArray[np.uint8]:
-    return np.array(cells).view(np.uint8).reshape(len(cells), -1)
-
-
-def _digits(whole_numbers: NDArray[Any], fewest: int) -> NDArray[np.uint8]:
-    rest = whole_numbers.astype(np.uint64)
-    digits = np.empty((max(fewest, len(str(rest.max()))), len(rest)), np.uint8)
-    for place, row in enumerate(digits[::-1]):
-        tens = rest // 10
-        row[:] = (rest - 10 * tens + ord("0")) * (place < fewest or rest > 0)
-        rest = tens
-    return digits.T
-
-
-def _as_text(cell: str) -> str:
-    cell = defused(cell)
-    return '"' + cell.replace('"', '""') + '"' if re.search(r'[,;"\t\r\n]', cell) else cell
+@cache
+def _probability_texts() -> NDArray[np.object_]:
+    """Each one from 0 to 1, then an empty cell. Looking them up is far faster than formatting each cell."""
+    return np.array(
+        [*(f"{step / 10**DECIMALS:.{DECIMALS}f}" for step in range(10**DECIMALS + 1)), ""], object
+    )
