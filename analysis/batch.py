@@ -14,22 +14,24 @@ from pulsegate.analysis.result import Analysis, Failure
 from pulsegate.analysis.run import analyze_recording, refuse_if_too_short
 from pulsegate.common.errors import InputError
 from pulsegate.gateway.monitor import Models, MonitorSettings, load_models
-from pulsegate.recordings import find_reader, open_recording
-from pulsegate.sensors.chunks import SignalKind
+from pulsegate.recordings import AskedKind, find_reader, recordings_in
+from pulsegate.recordings.recording import Opener
 
 _SUFFIXES = {".hea", ".edf", ".bdf", ".pgraw", ".csv", ".tsv", ".txt", ".log", ".dat", ".json", ".jsonl"}
+_SUFFIXES |= {".ecg", ".mat", ".npy", ".npz", ".xlsx"}
 _COMPANION = re.compile(
     r"(?i)(index|readme|licen[sc]e|reference|records|alarms|annotators|sha\d+sums)(-[\w.]+)?"
     r"|.*\.(beats|episodes|annotations)"
 )
 _models_in = cache(load_models)
+Progress = Callable[[str, float], None]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
     """What to do with each file."""
 
-    kind: SignalKind | None = None
+    kind: AskedKind | None = None
     channel: str | None = None
     rate_hz: float | None = None
     models_dir: Path | None = None
@@ -59,35 +61,38 @@ def find_recordings(paths: Iterable[str]) -> list[str]:
 
 
 def _is_recording(file: Path, folder: Path) -> bool:
-    is_hidden = any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
+    is_hidden = any(part.startswith((".", "__MACOSX", "~$")) for part in file.relative_to(folder).parts)
     if file.suffix.lower() not in _SUFFIXES or is_hidden or _COMPANION.fullmatch(file.stem):
         return False
-    return file.is_file() and not (file.suffix == ".dat" and file.with_suffix(".hea").exists())
+    return file.is_file() and not (
+        file.suffix in (".dat", ".mat", ".ecg") and file.with_suffix(".hea").exists()
+    )
 
 
-def run_job(
-    job: Job, file: str, on_progress: Callable[[str, float], None] = lambda step, share: None
-) -> AnalysedFile:
-    """Analyse one file and write what the job asks for. A file that can't be read is a `Failure`."""
-    models, section = job.models, ""
-    name = os.fsencode(file).decode(errors="replace")  # JSON and HTML can hold valid text only.
+def run_job(job: Job, file: str, on_progress: Progress = lambda step, share: None) -> list[AnalysedFile]:
+    """Analyse each recording in a file, and write what the job asks for. A bad one is a `Failure`."""
+    _ = job.models  # Bad models are no fault of this file.
     try:
         if Path(file).is_dir():
             raise InputError(f"it holds no recording. Their names end in {', '.join(sorted(_SUFFIXES))}.")
-        with open_recording(
-            file,
-            kind=job.kind,
-            channel=job.channel,
-            rate_hz=job.rate_hz,
-            on_progress=partial(on_progress, "Reading"),
-        ) as recording:
+        reading = partial(on_progress, "Reading")
+        openers = recordings_in(
+            file, kind=job.kind, channel=job.channel, rate_hz=job.rate_hz, on_progress=reading
+        )
+    except InputError as error:
+        return [_failure(file, None, error)]
+    numbers = range(1, len(openers) + 1) if len(openers) > 1 else [None]
+    return [_analyse(job, file, *each, on_progress) for each in zip(numbers, openers, strict=True)]
+
+
+def _analyse(job: Job, file: str, number: int | None, opener: Opener, on_progress: Progress) -> AnalysedFile:
+    section, analysing = "", partial(on_progress, "Analysing")
+    try:
+        with opener() as recording:
             analysis = analyze_recording(
-                recording,
-                models,
-                name=name,
-                settings=job.settings,
-                on_progress=partial(on_progress, "Analysing"),
+                recording, job.models, name=_name(file), settings=job.settings, on_progress=analysing
             )
+            analysis.recording = number
             refuse_if_too_short(analysis)
             if job.report:
                 from pulsegate.analysis.report import render_section
@@ -98,14 +103,23 @@ def run_job(
 
                 write_tables(analysis, recording.rate_hz, job.csv_dir, job.annotations_dir)
     except InputError as error:
-        return AnalysedFile(Failure(name, str(error).removeprefix(f"{file}: ").removeprefix(f"{name}: ")))
+        return _failure(file, number, error)
     return AnalysedFile(analysis, section)
+
+
+def _failure(file: str, number: int | None, error: InputError) -> AnalysedFile:
+    cause = str(error).removeprefix(f"{file}: ").removeprefix(f"{_name(file)}: ")
+    return AnalysedFile(Failure(_name(file), cause, number))
+
+
+def _name(file: str) -> str:
+    return os.fsencode(file).decode(errors="replace")  # JSON and HTML can hold valid text only.
 
 
 @contextmanager
 def run_jobs(
     job: Job, files: Sequence[str], processes: int | None = None
-) -> Iterator[Iterator[AnalysedFile]]:
+) -> Iterator[Iterator[list[AnalysedFile]]]:
     """The outcomes in the order of `files`. By default there is a process for each core."""
     check_names(job, files)
     processes = min(processes or _core_count(), len(files))

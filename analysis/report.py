@@ -42,7 +42,6 @@ def _templates() -> Environment:
 def render_section(analysis: Analysis, recording: Recording) -> str:
     """One recording's part of the page."""
     beats = figures.Beats(analysis)
-    main = recording.tracks[0]
     traces = {
         KIND_NAMES[track.kind]: [
             figures.strip(track, beats, start_s, length_s)
@@ -51,14 +50,19 @@ def render_section(analysis: Analysis, recording: Recording) -> str:
         for track in recording.tracks
     }
 
-    def episode_strip(episode: EpisodeSpan) -> figures.Strip:
-        return figures.strip(main, beats, max(episode.start_s - LEAD_IN_S, 0), STRIP_S, episode.start_s)
+    def episode_strip(episode: EpisodeSpan) -> figures.Strip | None:
+        start_s = max(episode.start_s - LEAD_IN_S, 0)
+        return (
+            figures.strip(recording.tracks[0], beats, start_s, STRIP_S, episode.start_s)
+            if recording.tracks
+            else None
+        )
 
     return (
         _templates()
         .get_template("section.html")
         .render(
-            title=Path(analysis.file).name,
+            title=Path(wording.title(analysis)).name,
             analysis=analysis,
             trend=figures.trend(beats, analysis.duration_s),
             poincare=figures.poincare(beats),

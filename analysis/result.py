@@ -1,9 +1,11 @@
 """What an analysis found. `msgspec.json.encode` of these is a line of `analyze --json`."""
 
+from datetime import datetime
+
 from msgspec import Struct
 
 from pulsegate.gateway.protocol.messages import Level
-from pulsegate.sensors.chunks import SignalKind
+from pulsegate.recordings.recording import RecordingKind
 
 
 class Beats(Struct):
@@ -32,21 +34,41 @@ class BloodPressure(Struct, frozen=True):
     mean_mmhg: float | None
 
 
+class JudgedPressure(Struct, frozen=True):
+    time_s: float
+    systolic_mmhg: float
+    diastolic_mmhg: float
+    pulse_bpm: float | None
+    level: Level | None
+    reasons: list[str]
+
+
+class Hrv(Struct, frozen=True):
+    sdnn_ms: float
+    rmssd_ms: float
+
+
 class Analysis(Struct, kw_only=True):
     """Times are seconds from the first sample."""
 
     file: str
-    kind: SignalKind
-    rate_hz: float
+    recording: int | None = None
+    """Counted from 1, where the file holds several."""
+    start: datetime | None = None
+    kind: RecordingKind
+    rate_hz: float | None
     duration_s: float
     heart_rate_bpm: float | None
     rhythm: str
+    hrv: Hrv | None = None
     beats: Beats
     episodes: list[EpisodeSpan]
     risk: list[RiskChange]
     blood_pressure: BloodPressure | None
     blood_pressure_reason: str | None
     """Why a cuff recording gave no reading."""
+    pressures: list[JudgedPressure] = []
+    """Each reading of a cuff's history."""
     notes: list[str]
     models: dict[str, str]
 
@@ -65,6 +87,7 @@ class Analysis(Struct, kw_only=True):
         return (self.duration_s if episode.end_s is None else episode.end_s) - episode.start_s
 
 
-class Failure(Struct, frozen=True):
+class Failure(Struct, frozen=True, omit_defaults=True):
     file: str
     error: str
+    recording: int | None = None

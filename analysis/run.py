@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import fmean
 
+from pulsegate.analysis.hrv import hrv_of_unclassed
+from pulsegate.analysis.pressures import judge_pressure, risk_between
 from pulsegate.analysis.result import Analysis, Beats, BloodPressure, EpisodeSpan, RiskChange
 from pulsegate.common.errors import InputError
 from pulsegate.gateway.monitor import Beat, Episode, Event, Models, Monitor, MonitorSettings
 from pulsegate.gateway.protocol.messages import Risk
 from pulsegate.models.signal.oscillometry import INFLATED_MMHG
-from pulsegate.recordings import Recording, open_recording
-from pulsegate.sensors.chunks import Pressure, SignalKind, Waveform
+from pulsegate.recordings import AskedKind, Recording, recordings_in
+from pulsegate.sensors.chunks import Pressure, Waveform
 
 SHORTEST_S = 5.0
 _NEVER_INFLATED = f"The cuff was never above {INFLATED_MMHG:g} mmHg. The file must hold the pressure in mmHg"
@@ -19,13 +22,13 @@ def analyze_file(
     path: Path | str,
     models: Models,
     *,
-    kind: SignalKind | None = None,
+    kind: AskedKind | None = None,
     channel: str | int | None = None,
     rate_hz: float | None = None,
     settings: MonitorSettings | None = None,
 ) -> Analysis:
-    """Raises InputError for a file that can't be read."""
-    with open_recording(path, kind=kind, channel=channel, rate_hz=rate_hz) as recording:
+    """Of a file's first recording. Raises InputError for a file that can't be read."""
+    with recordings_in(path, kind=kind, channel=channel, rate_hz=rate_hz)[0]() as recording:
         analysis = analyze_recording(recording, models, name=str(path), settings=settings)
     refuse_if_too_short(analysis)
     return analysis
@@ -49,7 +52,10 @@ def analyze_recording(
     settings: MonitorSettings | None = None,
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> Analysis:
-    monitor = Monitor(recording.signals, models, settings or MonitorSettings())
+    settings = settings or MonitorSettings()
+    if recording.pressures:
+        return _analyze_history(recording, models, name, settings)
+    monitor = Monitor(recording.signals, models, settings)
     duration_s = recording.duration_s
     beats, episodes, risk = Beats([], []), [], [RiskChange(0.0, None, [])]
     for event in _events(monitor, recording, on_progress):
@@ -70,11 +76,13 @@ def analyze_recording(
     lacks_pressure = "cuff" in recording.signals and not pressure
     return Analysis(
         file=name,
+        start=recording.started,
         kind=recording.kind,
-        rate_hz=round(recording.rate_hz, 4),
+        rate_hz=recording.rate_hz and round(recording.rate_hz, 4),
         duration_s=round(duration_s, 3),
         heart_rate_bpm=_tenths(summary.heart_rate_bpm),
         rhythm=summary.rhythm,
+        hrv=hrv_of_unclassed(recording.beats) if recording.beats else None,
         beats=beats,
         episodes=sorted(episodes, key=lambda episode: episode.start_s),
         risk=risk,
@@ -82,6 +90,29 @@ def analyze_recording(
         blood_pressure_reason=(summary.cuff_refusal or _NEVER_INFLATED) if lacks_pressure else None,
         notes=recording.notes,
         models=models.versions,
+    )
+
+
+def _analyze_history(recording: Recording, models: Models, name: str, settings: MonitorSettings) -> Analysis:
+    readings = [judge_pressure(reading, models, settings) for reading in recording.pressures]
+    pulses_bpm = [reading.pulse_bpm for reading in readings if reading.pulse_bpm]
+    expiry_s = settings.limits.pressure_expiry_s
+    return Analysis(
+        file=name,
+        start=recording.started,
+        kind=recording.kind,
+        rate_hz=None,
+        duration_s=recording.duration_s + expiry_s,
+        heart_rate_bpm=_tenths(fmean(pulses_bpm)) if pulses_bpm else None,
+        rhythm="unusable",
+        beats=Beats([], []),
+        episodes=[],
+        risk=risk_between(readings, expiry_s),
+        blood_pressure=_rounded(recording.pressures[-1]),
+        blood_pressure_reason=None,
+        pressures=readings,
+        notes=recording.notes,
+        models={},
     )
 
 

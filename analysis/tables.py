@@ -11,6 +11,9 @@ from pulsegate.common.errors import writing_to
 from pulsegate.recordings import Mark
 from pulsegate.recordings.annotations import Annotations, write_wfdb_annotations
 
+TICKS_PER_S = 1000
+"""For the annotations of a recording that has no samples."""
+
 
 def annotations_of(analysis: Analysis) -> Annotations:
     marks = [Mark(episode.start_s, episode.kind, analysis.length_s(episode)) for episode in analysis.episodes]
@@ -18,9 +21,9 @@ def annotations_of(analysis: Analysis) -> Annotations:
 
 
 def write_tables(
-    analysis: Analysis, rate_hz: float, csv_dir: Path | None, annotations_dir: Path | None
+    analysis: Analysis, rate_hz: float | None, csv_dir: Path | None, annotations_dir: Path | None
 ) -> None:
-    stem = Path(analysis.file).stem
+    stem = Path(analysis.file).stem + (f".{analysis.recording}" if analysis.recording else "")
     if csv_dir:
         with writing_to(csv_dir):
             beats = zip(analysis.beats.time_s, analysis.beats.label, strict=True)
@@ -29,7 +32,9 @@ def write_tables(
             _write_csv(csv_dir / f"{stem}.episodes.csv", EpisodeSpan.__struct_fields__, episodes)
     if annotations_dir:
         with writing_to(annotations_dir):
-            write_wfdb_annotations(annotations_of(analysis), rate_hz, annotations_dir / f"{stem}.pg")
+            write_wfdb_annotations(
+                annotations_of(analysis), rate_hz or TICKS_PER_S, annotations_dir / f"{stem}.pg"
+            )
 
 
 def _write_csv(path: Path, names: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

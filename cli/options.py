@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from pulsegate.gateway.mqtt.config import MqttConfig
 
 KindOption = Annotated[
-    Literal["ecg", "ppg", "cuff"] | None, typer.Option(case_sensitive=False, help="What the signal is.")
+    Literal["ecg", "ppg", "cuff", "intervals"] | None,
+    typer.Option(case_sensitive=False, help="What the signal is."),
 ]
 ChannelOption = Annotated[str | None, typer.Option(metavar="NAME|N", help="Which signal; N counts from 1.")]
 RateOption = Annotated[float | None, typer.Option(metavar="HZ", help="For a file that has no times.")]

@@ -5,10 +5,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pulsegate.common.errors import InputError
-from pulsegate.recordings.recording import Request
+from pulsegate.recordings.recording import RecordingKind, Request
 from pulsegate.sensors.chunks import SignalKind
 
-KIND_NAMES: dict[SignalKind, str] = {"ecg": "ECG", "ppg": "pulse", "cuff": "cuff pressure"}
+KIND_NAMES: dict[RecordingKind, str] = {
+    "ecg": "ECG",
+    "ppg": "pulse",
+    "cuff": "cuff pressure",
+    "intervals": "beat intervals",
+    "pressures": "blood pressure readings",
+}
+INTERVAL_NAME = re.compile(
+    r"\b(r ?r ?i?s?|ibis?|nn|nni|pp ?i|ppinterval|rrintervals?|(inter ?)?beat intervals?)\b"
+)
 _MENTIONS: dict[SignalKind, str] = {
     "ecg": r"ecg|ekg|экг|心電|心电|심전도|ad ?8232|ele[ck]tro[ck]ardio|\blead i+\b",
     "ppg": r"ppg|pleth|\bbvp\b|pulse ?sensor|max ?3010",
@@ -29,6 +38,7 @@ _NOT_A_WAVEFORM = re.compile(
     r"\b(resp\w*|eeg|emg|eog|eda|gsr|acc\w*|gyro\w*|temp|temperature|sp ?o ?2|sa ?o ?2|abp|art|pap|cvp|co ?2"
     r"|bpm|rate|rr|ibi|status|quality|ambient|marker|event|annotations?|label|peaks?|lo|off|battery)\b"
 )
+TEST_WAVE = re.compile(r"\b(ramp|sine?|sinusoid|square|saw ?(tooth)?|triangle|chirp|test signal)\b")
 _MV_PER_UNIT = {"v": 1e3, "mv": 1.0, "uv": 1e-3, "μv": 1e-3, "\ufffdv": 1e-3, "nv": 1e-6}
 _MAYBE_PERSONAL = re.compile(r"[A-Z][^\W\dA-Z_]+[ ,_]+[A-Z][^\W\dA-Z_]+|\b(19|20)\d\d\b")
 _PLAIN_NAME = re.compile(
@@ -49,6 +59,10 @@ class Channel:
     def __str__(self) -> str:
         is_shown = self.name and self.name.isprintable() and not _MAYBE_PERSONAL.search(self.name)
         return f"{self.number} ({self.name})" if is_shown else str(self.number)
+
+    @property
+    def index(self) -> int:
+        return self.number - 1
 
     @property
     def mv_per_unit(self) -> float | None:
@@ -72,6 +86,12 @@ def named_kind(name: str) -> tuple[int, SignalKind] | None:
     return next(
         ((rank, kind) for rank, (kind, pattern) in enumerate(_NAMES) if re.search(pattern, text)), None
     )
+
+
+def meaning_of(name: str) -> str:
+    """What a name says of its signal, in a word that gives nothing else away; empty if it says nothing."""
+    named = named_kind(name)
+    return named[1] if named else "ibi" if INTERVAL_NAME.search(words(name)) else ""
 
 
 def kind_mentioned(text: str) -> SignalKind | None:
@@ -125,6 +145,7 @@ def choose(
     unnamed = [
         c for c in channels if not named_kind(c.name) and (len(channels) == 1 or not _is_other(c.name))
     ]
+    unnamed = [channel for channel in unnamed if not TEST_WAVE.search(words(channel.name))]
     if request.kind and len(unnamed) == 1:
         return [(request.kind, unnamed[0])]
     seen = [(kind, channel) for channel in unnamed if (kind := recognise(channel))]

@@ -8,6 +8,8 @@ from pulsegate.sensors.chunks import SignalKind
 
 _WINDOW_S = 6.0
 _MOST_WINDOWS = 20
+_QRS_REACH_S = 0.07
+_EDGE_SHARE = 0.65
 
 
 def recognise(samples: Floats, rate_hz: float) -> SignalKind | None:
@@ -39,16 +41,22 @@ def _recognise_window(samples: Floats, rate_hz: float) -> SignalKind | None:
 
     slow, sharp = band(0.6, 5), band(9, 30)
     sharpness = sharp.std() / slow.std()
-    if sharpness > 0.15 and _has_spikes(sharp, rate_hz):
+    if sharpness > 0.15 and _has_spikes(samples, sharp, rate_hz):
         return "ecg"
     return "ppg" if sharpness < 0.08 and _repeats_slowly(slow, rate_hz) else None
 
 
-def _has_spikes(sharp: Floats, rate_hz: float) -> bool:
-    """Whether most spans of 1.5 s hold something far taller than the rest, as QRS complexes are."""
-    span = round(1.5 * rate_hz)
-    tallest = np.abs(sharp[: len(sharp) // span * span]).reshape(-1, span).max(axis=1)
-    return bool(np.median(tallest) > 7 * np.median(np.abs(sharp)))
+def _has_spikes(samples: Floats, sharp: Floats, rate_hz: float) -> bool:
+    """Whether most spans of 1.5 s hold something far taller than the rest, as QRS complexes are.
+
+    A QRS complex comes back to where it began. The edge of a ramp or of a square wave does not.
+    """
+    span, reach = round(1.5 * rate_hz), max(round(_QRS_REACH_S * rate_hz), 1)
+    spans = np.abs(sharp[: len(sharp) // span * span]).reshape(-1, span)
+    peaks = spans.argmax(axis=1) + span * np.arange(len(spans))
+    around = samples[np.clip(peaks[:, None] + np.arange(-reach, reach + 1), 0, len(samples) - 1)]
+    is_edge = np.abs(around[:, -1] - around[:, 0]) > _EDGE_SHARE * np.ptp(around, axis=1)
+    return bool(np.median(spans.max(axis=1)) > 7 * np.median(np.abs(sharp)) and is_edge.mean() <= 0.5)
 
 
 def _repeats_slowly(slow: Floats, rate_hz: float) -> bool:

@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import edfio
@@ -11,12 +13,14 @@ import numpy as np
 from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
 from pulsegate.recordings.channels import Channel
-from pulsegate.recordings.limits import MAX_BDF_BYTES
-from pulsegate.recordings.recording import FAULT_NAMES, Recording, Request, Samples, Track
-from pulsegate.recordings.stored import StoredSignal, from_stored, parsing
+from pulsegate.recordings.limits import MAX_BDF_BYTES, check_duration
+from pulsegate.recordings.recording import FAULT_NAMES, Recording, Request, Samples, Track, describe_gaps
+from pulsegate.recordings.stored import Load, StoredSignal, from_stored, parsing
 
 
-def open_edf(path: Path, request: Request, *, is_bdf: bool) -> Recording:
+def open_edf(path: Path, request: Request) -> Recording:
+    with path.open("rb") as file:
+        is_bdf = file.read(1) == b"\xff"
     if is_bdf and path.stat().st_size > MAX_BDF_BYTES:
         raise InputError(
             f"it is larger than the limit of {MAX_BDF_BYTES >> 20} MiB for BDF. Convert it to EDF."
@@ -24,9 +28,6 @@ def open_edf(path: Path, request: Request, *, is_bdf: bool) -> Recording:
     with parsing("EDF"), warnings.catch_warnings(record=True) as complaints:
         warnings.simplefilter("always")
         edf = edfio.read_bdf(path, header_encoding="latin-1") if is_bdf else _map_edf(path)
-        if edf.reserved.endswith("+D") and not edf.is_continuous:
-            raise InputError("it is a discontinuous EDF+ file. Convert it to EDF+C, as EDFbrowser can.")
-
         in_memory = edf if is_bdf else None
 
         def load(index: int, first: int, stop: int) -> Floats:
@@ -45,7 +46,13 @@ def open_edf(path: Path, request: Request, *, is_bdf: bool) -> Recording:
             )
             for index, signal in enumerate(stored)
         ]
-        recording = from_stored(signals, load, request)
+        if edf.reserved.endswith("+D"):
+            onsets_s = _record_onsets_s(path, edf.num_data_records, sample_bytes=3 if is_bdf else 2)
+            recording = _with_breaks(signals, load, onsets_s, edf.data_record_duration, request)
+        else:
+            recording = from_stored(signals, load, request)
+        with suppress(ValueError):  # The date may be withheld.
+            recording.started = datetime.combine(edf.startdate, edf.starttime)
         # Annotations lie all over the file, and only those of pulsegate's own exports are of use.
         annotations = edf.annotations if "pulsegate" in edf.local_recording_identification else ()
     if any("record" in str(complaint.message) for complaint in complaints):
@@ -56,6 +63,51 @@ def open_edf(path: Path, request: Request, *, is_bdf: bool) -> Recording:
 
 def _map_edf(path: Path) -> edfio.Edf:
     return edfio.read_edf(path, lazy_load_data=True, header_encoding="latin-1")
+
+
+def _record_onsets_s(path: Path, record_count: int, sample_bytes: int) -> Floats:
+    """When each data record begins, which the first annotation in it says. edfio does not give that."""
+    with path.open("rb") as file:
+        count = int(file.read(256)[252:])
+        header = file.read(256 * count)
+        labels = [header[16 * index : 16 * index + 16].strip() for index in range(count)]
+        sizes = [sample_bytes * int(header[216 * count + 8 * index :][:8]) for index in range(count)]
+        offset = sum(sizes[: [label[1:] for label in labels].index(b"DF Annotations")])
+        onsets_s = []
+        for record in range(record_count):
+            file.seek(256 * (count + 1) + record * sum(sizes) + offset)
+            onsets_s.append(float(file.read(40).partition(b"\x14")[0]))
+    return np.array([onset_s - onsets_s[0] for onset_s in onsets_s])
+
+
+def _with_breaks(
+    signals: list[StoredSignal], load: Load, onsets_s: Floats, record_s: float, request: Request
+) -> Recording:
+    """Each data record at its own time, with missing samples between."""
+    breaks_s = np.diff(onsets_s) - record_s
+    if not (breaks_s > -0.01 * record_s).all():
+        raise InputError("its data records overlap in time, or are out of order.")
+    check_duration(onsets_s[-1])
+
+    def load_spread(index: int, first: int, stop: int) -> Floats:
+        size, places = signals[index].length // len(onsets_s), np.arange(first, stop)
+        starts = np.round(onsets_s * signals[index].rate_hz).astype(np.int64)
+        records = np.searchsorted(starts, places, side="right") - 1
+        is_stored = places - starts[records] < size
+        stored = (records * size + places - starts[records])[is_stored]
+        samples = np.full(stop - first, np.nan, np.float32)
+        if len(stored):
+            samples[is_stored] = load(index, int(stored[0]), int(stored[-1]) + 1)[stored - stored[0]]
+        return samples
+
+    spread = [
+        replace(signal, length=round(onsets_s[-1] * signal.rate_hz) + signal.length // len(onsets_s))
+        for signal in signals
+    ]
+    recording = from_stored(spread, load_spread, request)
+    if len(gaps_s := breaks_s[breaks_s > 0.01 * record_s]):
+        recording.notes.append(describe_gaps(len(gaps_s), gaps_s.sum()))
+    return recording
 
 
 def _with_faults(track: Track, annotations: tuple[edfio.EdfAnnotation, ...]) -> Track:

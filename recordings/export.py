@@ -103,6 +103,8 @@ def export(recording: Recording, annotations: Annotations, path: Path) -> None:
     check_target(path)
     marks = [*annotations.marks, *recording.marks, *_reading_marks(recording)]
     annotations = replace(annotations, marks=marks)
+    if recording.started and not recording.started.tzinfo:
+        recording = replace(recording, started=None)  # Exports give UTC, which a local time does not tell.
     rate_hz = max(track.rate_hz for track in recording.tracks)
     _WRITERS[path.suffix.lower()](
         recording, rate_hz, round(recording.duration_s * rate_hz), annotations, path

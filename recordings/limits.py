@@ -7,6 +7,8 @@ MAX_TEXT_BYTES = 16 * 2**30
 MAX_LINE_BYTES = 32 * 2**20
 MAX_WFDB_HEADER_BYTES = 2**20
 MAX_BDF_BYTES = 64 * 2**20
+MAX_ARRAY_BYTES = 2 * 2**30
+MAX_PRESSURES = 20_000
 MAX_COLUMNS = 512
 MAX_HEADER_LINES = 2000
 MAX_DURATION_S = 31 * 86_400
@@ -26,8 +28,12 @@ def check_sampling(kind: SignalKind, rate_hz: float, length: int) -> None:
         raise InputError(
             f"its rate, {rate_hz:.6g} Hz, is over the limit of {MAX_RATE_HZ} Hz. Check `rate_hz=`."
         )
-    if length / rate_hz > MAX_DURATION_S:
+    check_duration(length / rate_hz)
+
+
+def check_duration(duration_s: float) -> None:
+    if duration_s > MAX_DURATION_S:
         raise InputError(
-            f"it spans {length / rate_hz / 86_400:.0f} days, over the limit of "
+            f"it spans {duration_s / 86_400:.0f} days, over the limit of "
             f"{MAX_DURATION_S // 86_400}. Check its times, or split it."
         )

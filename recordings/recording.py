@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pulsegate.common.arrays import Floats
-from pulsegate.sensors.chunks import Chunk, Fault, SignalKind, Waveform
+from pulsegate.sensors.chunks import Chunk, Fault, Heartbeat, Pressure, SignalKind, Tick, Waveform
 
 BLOCK_S = 300.0
 FAULT_NAMES: dict[int, str] = {Fault.GAP: "gap", Fault.LEADS_OFF: "leads off", Fault.SATURATED: "saturated"}
+RecordingKind = SignalKind | Literal["intervals", "pressures"]
 Faults = NDArray[np.uint8]
 Samples = tuple[Floats, Faults | None]
 
@@ -25,6 +27,9 @@ class Request:
     kind: SignalKind | None = None
     channel: str | None = None
     rate_hz: float | None = None
+    wants_intervals: bool = False
+    file_name: str = ""
+    """Without its ending. It may say what the signal is."""
     on_progress: Callable[[float], None] = lambda share: None
     """Told the share that is parsed, by formats that must be parsed before they can be used."""
 
@@ -69,35 +74,47 @@ class Mark:
 class Recording:
     """The signals chosen from a file, the main one first. It can be iterated more than once."""
 
-    tracks: Sequence[Track]
+    tracks: Sequence[Track] = ()
+    beats: Sequence[Heartbeat] = ()
+    """In place of tracks, for a file of beat intervals."""
+    pressures: Sequence[Pressure] = ()
+    """In place of tracks, for a cuff's history."""
     notes: list[str] = field(default_factory=list)
     """What was picked, assumed or repaired, in words for the user."""
     started: datetime | None = None
-    """The time of the first sample, for pulsegate's own recordings only."""
+    """The time of the first sample, if the file says it. It has a time zone only if the file gives one."""
     readings: Callable[[float, float], Sequence[Chunk]] = lambda start_s, end_s: ()
     """Pressure, SpO2 and distance readings from one time up to another."""
     marks: Sequence[Mark] = ()
     resources: ExitStack = field(default_factory=ExitStack)
 
     @property
-    def kind(self) -> SignalKind:
-        return self.tracks[0].kind
+    def kind(self) -> RecordingKind:
+        return self.tracks[0].kind if self.tracks else "intervals" if self.beats else "pressures"
 
     @property
     def signals(self) -> frozenset[SignalKind]:
-        return frozenset(track.kind for track in self.tracks)
+        """Beats that a sensor has timed are judged as a pulse is."""
+        return frozenset(["ppg"] if self.beats else (track.kind for track in self.tracks))
 
     @property
-    def rate_hz(self) -> float:
-        return self.tracks[0].rate_hz
+    def rate_hz(self) -> float | None:
+        return self.tracks[0].rate_hz if self.tracks else None
 
     @property
     def duration_s(self) -> float:
-        return max(track.end_s for track in self.tracks)
+        return (
+            max(track.end_s for track in self.tracks)
+            if self.tracks
+            else (self.beats or self.pressures)[-1].time_s
+        )
 
     def blocks(self, block_s: float) -> Iterator[Chunk]:
         """Every signal's part of each `block_s` seconds in turn."""
-        for number in range(math.ceil(self.duration_s / block_s)):
+        if self.beats:
+            yield from self.beats
+            yield Tick(self.duration_s)
+        for number in range(math.ceil(self.duration_s / block_s) if self.tracks else 0):
             yield from self.readings(number * block_s, (number + 1) * block_s)
             for track in self.tracks:
                 block = track.between(number * block_s, (number + 1) * block_s)
@@ -115,3 +132,10 @@ class Recording:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+Opener = Callable[[], Recording]
+
+
+def describe_gaps(count: int, lost_s: float) -> str:
+    return f"It has {count} gap{'s' * (count > 1)}, {lost_s:.1f} s in all."

@@ -1,4 +1,4 @@
-"""What WFDB and EDF share: named signals of known rate and length, parsed by a library."""
+"""What WFDB, EDF and ISHNE share: named signals of known rate and length, parsed by a library."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +17,8 @@ from pulsegate.sensors.chunks import SignalKind
 
 _PAGE_VALUES = 2**19
 _JUDGED_SAMPLES = 120_000
+Load = Callable[[int, int, int], Floats]
+"""Takes a signal's position, then a range of samples."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,7 @@ def parsing(format_name: str) -> Iterator[None]:
         ) from error
 
 
-def from_stored(
-    signals: list[StoredSignal], load: Callable[[int, int, int], Floats], request: Request
-) -> Recording:
-    """`load` takes a signal's position, then a range of samples."""
+def from_stored(signals: list[StoredSignal], load: Load, request: Request) -> Recording:
     if len(signals) > MAX_COLUMNS:
         raise InputError(f"it has {len(signals)} signals, over the limit of {MAX_COLUMNS}.")
 
@@ -61,24 +60,24 @@ def from_stored(
         return np.concatenate(parts), None
 
     def by_content(channel: Channel) -> SignalKind | None:
-        signal = signals[channel.number - 1]
-        samples, _ = read(channel.number - 1, 0, min(signal.length, page_length, _JUDGED_SAMPLES))
+        signal = signals[channel.index]
+        samples, _ = read(channel.index, 0, min(signal.length, page_length, _JUDGED_SAMPLES))
         return recognise(samples[np.isfinite(samples)], request.rate_hz or signal.rate_hz)
 
     channels = [signal.channel for signal in signals if signal.length]
     in_millivolts = all(channel.mv_per_unit == 1 for channel in channels)
     choices = choose(channels, request, by_content, hint="ecg" if in_millivolts else None)
     notes = [describe(choice) for choice in choices]
-    header_hz = signals[choices[0][1].number - 1].rate_hz
+    header_hz = signals[choices[0][1].index].rate_hz
     speed = request.rate_hz / header_hz if request.rate_hz and header_hz else 1
     if abs(speed - 1) > 0.01:
         notes.append(f"Its header says {header_hz:g} Hz; the given rate was used instead.")
     tracks = [
         Track(
             kind=kind,
-            rate_hz=signals[channel.number - 1].rate_hz * speed,
-            length=signals[channel.number - 1].length,
-            read=partial(read, channel.number - 1),
+            rate_hz=signals[channel.index].rate_hz * speed,
+            length=signals[channel.index].length,
+            read=partial(read, channel.index),
             mv_per_unit=channel.mv_per_unit if kind == "ecg" else None,
         )
         for kind, channel in choices

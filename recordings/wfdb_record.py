@@ -1,7 +1,12 @@
 """WFDB records, as PhysioNet publishes them."""
 
+import shutil
 import warnings
-from pathlib import Path
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from itertools import product
+from pathlib import Path, PureWindowsPath
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,13 +19,59 @@ from pulsegate.recordings.limits import MAX_WFDB_HEADER_BYTES
 from pulsegate.recordings.recording import Recording, Request
 from pulsegate.recordings.stored import StoredSignal, from_stored, parsing
 
+_DATE_FORMATS = ("%d/%m/%Y", "%Y-%m-%d", "%d-%b-%Y")
+
 
 def open_wfdb(header_path: Path, request: Request) -> Recording:
     if header_path.stat().st_size > MAX_WFDB_HEADER_BYTES:
         raise InputError(
             f"it is larger than the limit of {MAX_WFDB_HEADER_BYTES >> 20} MiB for a WFDB header."
         )
-    name = str(header_path.absolute().with_suffix(""))
+    lines = header_path.read_text("ascii", "ignore").split("\n")
+    fields = [line.split(maxsplit=1) for line in map(str.strip, lines) if line and not line.startswith("#")]
+    with ExitStack() as resources:
+        name = header_path.absolute().with_suffix("")
+        # A record of several segments lists their names, where others list files.
+        if len(fields) > 1 and "." in fields[1][0] and not _is_plain(name, fields):
+            folder = Path(resources.enter_context(TemporaryDirectory()))
+            with parsing("WFDB"):
+                name = _plain_copy(fields, header_path.absolute().parent, folder)
+        recording = _open(str(name), request)
+        recording.started, recording.resources = _start(fields[0][-1]), resources.pop_all()
+    return recording
+
+
+def _is_plain(name: Path, fields: list[list[str]]) -> bool:
+    with suppress(Exception):
+        return bool(wfdb.rdheader(str(name)).file_name == [file for file, _ in fields[1:]])
+    return False
+
+
+def _plain_copy(fields: list[list[str]], source: Path, folder: Path) -> Path:
+    """A header that the wfdb library accepts, beside copies of the signal files.
+
+    Published headers have dates in many forms, and folders and endings in names. It refuses all of those.
+    """
+    copies: dict[str, str] = {}
+    lines = [" ".join(["record", *fields[0][1].split()[:3]])]
+    for file, rest in fields[1:]:
+        if file not in copies:
+            copies[file] = f"signals{len(copies)}.dat"
+            shutil.copyfile(source / PureWindowsPath(file).name, folder / copies[file])
+        lines.append(f"{copies[file]} {rest}")
+    (folder / "record.hea").write_text("\n".join(lines) + "\n")
+    return folder / "record"
+
+
+def _start(record_line: str) -> datetime | None:
+    for date_format, time_format in product(_DATE_FORMATS, ("%H:%M:%S", "%H:%M:%S.%f")):
+        for both in (f"{time_format} {date_format}", f"{date_format} {time_format}"):
+            with suppress(ValueError):
+                return datetime.strptime(" ".join(record_line.split()[3:5]), both)  # noqa: DTZ007 It has no zone.
+    return None
+
+
+def _open(name: str, request: Request) -> Recording:
     with parsing("WFDB"):
         header = wfdb.rdheader(name, rd_segments=True)
         if not header.n_sig:

@@ -48,6 +48,15 @@ class Waveform:
 
 
 @dataclass(frozen=True, slots=True)
+class Heartbeat:
+    """A beat that the sensor itself has timed, as a chest strap does. It stands in for a pulse wave."""
+
+    time_s: float
+    follows_gap: bool = False
+    """Beats are missing before it, so the time since the last one is no interval."""
+
+
+@dataclass(frozen=True, slots=True)
 class Pressure:
     """A finished blood pressure reading."""
 
@@ -93,7 +102,7 @@ class Tick:
     time_s: float
 
 
-Chunk = Waveform | Pressure | Oxygen | Distance | SensorHealth | Tick
+Chunk = Waveform | Heartbeat | Pressure | Oxygen | Distance | SensorHealth | Tick
 
 
 class Source(Protocol):

@@ -17,7 +17,7 @@ MOST_FILES_A_TASK = 16
 @contextmanager
 def run_jobs_on_spark(
     spark: SparkContext, job: Job, files: Sequence[str]
-) -> Iterator[Iterator[AnalysedFile]]:
+) -> Iterator[Iterator[list[AnalysedFile]]]:
     """The outcomes in the order of `files`, as from `run_jobs`."""
     check_names(job, files)
     _ = job.models  # Bad models fail here, before any work.
@@ -30,7 +30,7 @@ def run_jobs_on_spark(
         yield outcomes
 
 
-def _run(folder: Path, job: Job, files: Sequence[str]) -> list[AnalysedFile]:
+def _run(folder: Path, job: Job, files: Sequence[str]) -> list[list[AnalysedFile]]:
     """In the driver's folder, so that relative paths mean, and print, the same."""
     with chdir(folder if folder.is_dir() else "."):
         return [run_job(job, file) for file in files]

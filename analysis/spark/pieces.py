@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pulsegate.common.errors import needs_extra
-from pulsegate.models.tables.header import find_separator
-from pulsegate.models.tables.reading import LONGEST_LINE, PARQUET_MAGIC, SAMPLE_ROWS, XLSX_MAGIC, explained
+from pulsegate.common.tabular.files import SAMPLE_ROWS, UTF16_MARKS, XLSX_MAGIC
+from pulsegate.common.tabular.structure import find_separators
+from pulsegate.models.tables.reading import LONGEST_LINE, PARQUET_MAGIC, explained
 
 
 def cut(path: Path, piece_bytes: int, *, minding_quotes: bool = False) -> list[range | None]:
@@ -18,7 +19,7 @@ def cut(path: Path, piece_bytes: int, *, minding_quotes: bool = False) -> list[r
     """
     with explained(path), path.open("rb") as file:
         magic, size = file.read(4), path.stat().st_size
-        if magic == XLSX_MAGIC:
+        if magic.startswith((XLSX_MAGIC, *UTF16_MARKS)):
             return [None]
         if magic == PARQUET_MAGIC:
             with needs_extra("parquet"):
@@ -31,7 +32,7 @@ def cut(path: Path, piece_bytes: int, *, minding_quotes: bool = False) -> list[r
             sample = list(islice(iter(lambda: file.readline(LONGEST_LINE), b""), SAMPLE_ROWS))
             first = max(file.tell(), piece_bytes)  # Titles and the header stay in the first piece.
             if minding_quotes:
-                separator = find_separator(list(map(_for_csv, sample)))
+                separator = next(find_separators(list(map(_for_csv, sample))))
                 ends = _row_ends(file, separator, first, piece_bytes)
             else:
                 ends = _line_ends(file, first, piece_bytes)

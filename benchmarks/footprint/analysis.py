@@ -78,7 +78,7 @@ def _blocks(ecg: Waveform, start_s: int, end_s: int) -> Iterator[Waveform]:
 
 
 def _analyze(job: Job, record: Path) -> None:
-    result = run_job(job, str(record)).result
+    result = run_job(job, str(record))[0].result
     if not isinstance(result, Analysis):
         raise SystemExit(result.error)
     msgspec.json.encode(result)

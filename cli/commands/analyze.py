@@ -33,7 +33,9 @@ def analyze(
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A gateway config, for its limits, profile and rules.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object for each file.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object for each recording.")
+    ] = False,
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Write a page with figures.")
     ] = None,
@@ -45,7 +47,7 @@ def analyze(
     engine: EngineOption = None,
     master: MasterOption = None,
 ) -> None:
-    """Find the beats, rhythm, episodes and risk in WFDB, EDF or text recordings."""
+    """Find the beats, rhythm, episodes and risk in recordings."""
     from pulsegate.analysis import Failure
     from pulsegate.analysis.batch import Job, find_recordings
 
@@ -69,7 +71,7 @@ def analyze(
     for outcome in _outcomes(job, files, jobs, engine, master):
         result = outcome.result
         if isinstance(result, Failure):
-            failures.append(result := Failure(result.file, with_flags(result.error)))
+            failures.append(result := Failure(result.file, with_flags(result.error), result.recording))
         elif report:
             sections.append(outcome.report_section)
         _print(result, as_json)
@@ -137,7 +139,7 @@ def _outcomes(
         else:
             outcomes = stack.enter_context(run_jobs(job, files, processes))
         for done, outcome in enumerate(outcomes, start=1):
-            yield outcome
+            yield from outcome
             _show_progress(f"{done} of {len(files)} files", done / len(files))
 
 
@@ -151,14 +153,14 @@ def _print(result: Analysis | Failure, as_json: bool) -> None:
     from msgspec.json import encode
 
     from pulsegate.analysis import Failure
-    from pulsegate.analysis.wording import summary
+    from pulsegate.analysis.wording import summary, title
 
     _show_progress("", 1)
     if isinstance(result, Failure):
-        print(f"pulsegate: {result.file}: {result.error}", file=sys.stderr)
+        print(f"pulsegate: {title(result)}: {result.error}", file=sys.stderr)
     elif not as_json:
         print(summary(result), flush=True)
     else:
-        print("".join(f"{result.file}: {note}\n" for note in result.notes), end="", file=sys.stderr)
+        print("".join(f"{title(result)}: {note}\n" for note in result.notes), end="", file=sys.stderr)
     if as_json:
         typer.echo(encode(result))

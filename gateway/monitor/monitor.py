@@ -35,7 +35,7 @@ from pulsegate.gateway.risk import (
 from pulsegate.gateway.risk.thresholds import NEVER_A_SAMPLE_S, STALE_S
 from pulsegate.models.ecg.analyzer import LOOK_AHEAD_S
 from pulsegate.models.ecg.frames import BLOCK_DELAY
-from pulsegate.sensors.chunks import Chunk, SensorHealth, SignalKind, Tick, Waveform
+from pulsegate.sensors.chunks import Chunk, Heartbeat, SensorHealth, SignalKind, Tick, Waveform
 
 STEPS_PER_S = 1 / STEP_S
 _NO_PROFILE, _NO_PAST = Profile(), Past()
@@ -91,6 +91,10 @@ class Monitor:
             if chunk.kind in self._feeds:
                 self._has_had_samples = True
                 self._feeds[chunk.kind].add(chunk)
+        elif isinstance(chunk, Heartbeat):
+            if self._pulse:
+                self._has_had_samples = True
+                self._pulse.add_beat(chunk)
         elif isinstance(chunk, Tick):
             while self._ticked_s < chunk.time_s:
                 self._ticked_s = min(chunk.time_s, max(self._ticked_s, self._now_s) + PIECE_S)

@@ -14,6 +14,7 @@ from pulsegate.gateway.monitor.feed import Feed
 from pulsegate.gateway.risk.thresholds import STEADY_PULSES
 from pulsegate.models.signal.oscillometry import CuffReader, CuffReading, CuffRefusal
 from pulsegate.models.signal.pulse import GOOD_QUALITY, PulseDetector, Pulses
+from pulsegate.sensors.chunks import Heartbeat
 
 PULSE_LEAD_S = 0.7
 """Pulses are known this far past the time that the ECG analysis has reached."""
@@ -41,6 +42,11 @@ class PulseChannel(Feed):
     def finish(self, last_step: int) -> None:
         self._release()
         self._queue(self._detector.finish())
+
+    def add_beat(self, beat: Heartbeat) -> None:
+        if beat.follows_gap:
+            self._last_trusted_s, self._run = math.nan, 0
+        self._queue_pulse(beat.time_s, quality=1.0)
 
     def next(self, until_s: float) -> Pulse | None:
         """Move the next pulse into `recent`, if it is no later than this time."""
@@ -80,11 +86,14 @@ class PulseChannel(Feed):
         for time_s, quality in zip(
             (pulses.time_s + self.origin_s).tolist(), pulses.quality.tolist(), strict=True
         ):
-            trusted_s = time_s if quality >= GOOD_QUALITY else math.nan
-            self._run = self._run + 1 if quality >= GOOD_QUALITY else 0
-            interval_s = trusted_s - self._last_trusted_s
-            self._coming.append(Pulse(time_s, self._run > 0, interval_s, quality, self._run >= STEADY_PULSES))
-            self._last_trusted_s = trusted_s
+            self._queue_pulse(time_s, quality)
+
+    def _queue_pulse(self, time_s: float, quality: float) -> None:
+        trusted_s = time_s if quality >= GOOD_QUALITY else math.nan
+        self._run = self._run + 1 if quality >= GOOD_QUALITY else 0
+        interval_s = trusted_s - self._last_trusted_s
+        self._coming.append(Pulse(time_s, self._run > 0, interval_s, quality, self._run >= STEADY_PULSES))
+        self._last_trusted_s = trusted_s
 
 
 class CuffChannel(Feed):

@@ -5,14 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from pulsegate.common.decimals import shown_decimal_mark
-
-_SHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
-MISSING_WORDS = (
-    frozenset({"", "?", "-", "--", ".", "na", "n/a", "n.a.", "nan", "<na>", "null"}) | _SHEET_ERRORS
-)
-NO_NUMBER_WORDS = MISSING_WORDS | {"none", "unknown", "missing", "inf", "-inf", "infinity", "-infinity"}
-"""The added words may be real answers in a column of categories."""
+from pulsegate.common.tabular.cells import MISSING_CELL, NO_NUMBER_CELL, shown_decimal_mark
 
 _PLAIN = re.compile(r"[+-]?(\d+(?:[.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 _WITH_UNIT = re.compile(r"([+-]?[\d.,]*\d) ?((?:[^\W\d]|[%°$£€¥])[^\s\d]*[23]?)")
@@ -40,7 +33,7 @@ def parse_number(cell: object, decimal: str = ".") -> float | None:
     if isinstance(cell, int | float):
         return float(cell)
     text = _folded(cell).replace("\N{MINUS SIGN}", "-")
-    if text in NO_NUMBER_WORDS:
+    if NO_NUMBER_CELL.fullmatch(text):
         return math.nan
     if _GROUPED[decimal].fullmatch(text):
         text = re.sub(rf"[^\d{decimal}-]", "", text)
@@ -62,7 +55,7 @@ def is_number(cell: object) -> bool:
 def category_key(cell: object) -> str | None:
     """One spelling for each category: `3.0` is `3`, and `Flat ` is `flat`. None for a missing value."""
     text = _folded(cell)
-    if text in MISSING_WORDS:
+    if MISSING_CELL.fullmatch(text):
         return None
     return f"{parse_number(text):.15g}" if is_number(text) else text.removesuffix(".")
 

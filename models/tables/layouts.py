@@ -55,6 +55,18 @@ TARGET_NAMES = (
 )
 """Names that mark a target: the sure ones, then the likely ones."""
 
+_SUMMARIES = (
+    "total,totals,subtotal,grand total,sum,overall,average,avg,mean,median,min,minimum,max,maximum,"
+    "sd,std,stdev,count,summe,gesamt,gesamtergebnis,ergebnis,mittelwert,somme,moyenne,suma,promedio"
+)
+SUMMARY_WORDS = {
+    spell(word) + end
+    for word in _SUMMARIES.split(",")
+    for spell in (str.lower, str.capitalize, str.title, str.upper)
+    for end in ("", ":", " ", " :")
+}
+"""What a spreadsheet calls a row that sums up the others."""
+
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\s_.-])?(id|uuid)|id[\s_.-].*|index|row|no\.?|#|name|mrn|ssn|unnamed.*"
     r"|(patient|subject|person|participant|record|case|sample|serial|row)[\s_.-]?(id|no\.?|number|name|code)?)"

@@ -11,6 +11,7 @@ from pulsegate.common.errors import InputError
 from pulsegate.models.tables.cells import category_key, listed, name_key
 from pulsegate.models.tables.layouts import names_an_identifier
 from pulsegate.models.tables.reading import column_values, explained, read_batches
+from pulsegate.models.tables.schema import LARGEST
 from pulsegate.models.tables.scorer import TableScorer
 
 
@@ -48,9 +49,14 @@ class Predictor:
             )
 
         values = np.full((len(table), len(spellings)), np.nan, order="F")
+        too_large = np.zeros(len(table), int)
         for position, (column, name) in enumerate(zip(schema.columns, spellings, strict=True)):
             if name is not None:
                 values[:, position] = column_values(column, table[name])
+                if column.possible[1] < LARGEST and not column.flag:
+                    too_large += (
+                        pd.to_numeric(table[name], errors="coerce").to_numpy(float) > column.possible[1]
+                    )
                 if column.categories and not column.coded:
                     unused = table[name][np.isnan(values[:, position])].dropna().unique()
                     if unseen := next(filter(None, map(category_key, unused)), None):
@@ -59,7 +65,8 @@ class Predictor:
         self.missing_cells += dict(zip(self._scorer.columns, missing.sum(axis=0).tolist(), strict=True))
 
         scores = self._scorer.score_values(values)
-        is_blank = missing.all(axis=1)  # The training mean alone would often read as healthy.
+        # The training mean alone would often read as healthy, and a row of sums is nobody.
+        is_blank = missing.all(axis=1) | (too_large > 1)
         scores[is_blank] = np.nan
         identifiers = [name for name in table.columns if names_an_identifier(name) and name not in spellings]
         results = {

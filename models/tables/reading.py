@@ -3,30 +3,39 @@
 import csv
 import io
 import math
-import zipfile
-import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import TextIO
-from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import pandas as pd
 
 from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError, needs_extra
-from pulsegate.models.tables.cells import category_key, parse_number, tidy
-from pulsegate.models.tables.header import Header, find_header, find_separator, split_lines
-from pulsegate.models.tables.layouts import names_an_identifier
+from pulsegate.common.tabular.files import SAMPLE_ROWS, XLSX_MAGIC, open_text, read_sheets
+from pulsegate.common.tabular.structure import (
+    SPACES,
+    Row,
+    columns_of,
+    find_header,
+    find_separators,
+    split_lines,
+    type_of,
+    usual_width,
+)
+from pulsegate.models.tables.cells import category_key, decimal_mark, is_number, name_key, parse_number, tidy
+from pulsegate.models.tables.layouts import SUMMARY_WORDS, TARGET_NAMES, headerless_names, names_an_identifier
 from pulsegate.models.tables.schema import Column
 
-SAMPLE_ROWS = 200
+MOST_COLUMNS = 5000
 BATCH_CELLS = 1_000_000
 LONGEST_LINE = 1_000_000
 MOST_CELLS_IN_MEMORY = 100_000_000
-PARQUET_MAGIC, XLSX_MAGIC = b"PAR1", b"PK\x03\x04"
+PARQUET_MAGIC = b"PAR1"
 
 
 def read_batches(path: Path, piece: range | None = None, rows_before: int = 0) -> Iterator[pd.DataFrame]:
@@ -39,9 +48,11 @@ def read_batches(path: Path, piece: range | None = None, rows_before: int = 0) -
             magic = file.read(4)
         if magic == b"\xd0\xcf\x11\xe0":
             raise InputError("it is in the old Excel format. Save it as xlsx or CSV")
-        reader = _parquet_batches if magic == PARQUET_MAGIC else _text_batches
+        is_parquet = magic == PARQUET_MAGIC
         count = rows_before
-        for batch in _sheet_batches(path) if magic == XLSX_MAGIC else reader(path, piece):
+        for batch in (
+            _parquet_batches(path, piece) if is_parquet else _text_batches(path, piece, magic == XLSX_MAGIC)
+        ):
             if len(batch):
                 yield batch.set_axis(pd.RangeIndex(count + 1, count + 1 + len(batch)))
                 count += len(batch)
@@ -83,34 +94,74 @@ def explained(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', xlsx or Parquet") from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    except (InputError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error, ParseError) as error:
+    except (InputError, ValueError, csv.Error) as error:
         raise InputError(f"cannot use {path}: {tidy(error)}") from error
 
 
-def _text_batches(path: Path, piece: range | None) -> Iterator[pd.DataFrame]:
-    with path.open(encoding="utf-8-sig") as file:
+def _text_batches(path: Path, piece: range | None, is_workbook: bool) -> Iterator[pd.DataFrame]:
+    # A cover or a sheet of notes often comes first, so take the one that starts with the most cells.
+    with (
+        io.StringIO(max(read_sheets(path), key=itemgetter(0))[1], None)
+        if is_workbook
+        else open_text(path) as file
+    ):
         lines = list(islice(iter(lambda: file.readline(LONGEST_LINE), ""), SAMPLE_ROWS))
         if any(len(line) == LONGEST_LINE or "\0" in line for line in lines):
             raise InputError("it is not a table of UTF-8 text. Save it as 'CSV UTF-8', xlsx or Parquet")
-        separator = find_separator(lines)
-        header = find_header(split_lines(lines, separator), separator)
+        separator = next(find_separators(lines))
+        rows = split_lines(lines, separator)
+        names, start = _column_names(rows, decimal := decimal_mark(list(chain(*rows)), separator))
+        width = max(map(len, rows[max(start - 1, 0) :]))
+        # A word like Average that comes several times in a column of categories is one of them.
+        counts = Counter(columns_of(rows, width)[min(names)])
+        summaries = {
+            word for word in SUMMARY_WORDS if counts[word] < 2 or names_an_identifier(names[min(names)])
+        }
         file.seek(0)
         with pd.read_csv(
-            file if piece is None else _piece_of(path, piece, separator.join(['""'] * header.width)),
-            sep=r"\s+" if separator == " " else separator,
+            file if piece is None else _piece_of(path, piece, separator.join(['""'] * width)),
+            sep=r"\s+" if separator == SPACES else separator,
             header=None,
-            names=range(header.width),
-            skiprows=0 if piece and piece.start else header.first_data_row,
-            decimal=header.decimal,
+            names=range(width),
+            skiprows=0 if piece and piece.start else start,
+            decimal=decimal,
             skipinitialspace=True,
             keep_default_na=False,
             na_values=[""],
-            dtype={position: str for position, name in header.names.items() if names_an_identifier(name)},
+            dtype={position: str for position, name in names.items() if names_an_identifier(name)},
             low_memory=False,
-            chunksize=_batch_rows(header.width),
+            chunksize=_batch_rows(width),
         ) as batches:
             for batch in batches:
-                yield _named(batch, header)
+                yield _rows_of_data(batch[list(names)].rename(columns=names), summaries, decimal)
+
+
+def _column_names(rows: list[Row], decimal: str) -> tuple[dict[int, str], int]:
+    """The names by position, without empty columns, and the number of the first row of data."""
+    if not any(map(any, rows)):
+        raise InputError("it is empty")
+    if (width := usual_width(rows)) > MOST_COLUMNS:
+        raise InputError(f"it has {width:,} columns, and the limit is {MOST_COLUMNS:,}")
+    named, _ = find_header(rows, list(map(type_of, columns_of(rows, width))))
+    top = next((n for n, row in enumerate(rows) if n in named or 2 * sum(map(is_number, row)) > width), 0)
+    columns = columns_of([row for row in rows[top:] if any(row)], max(map(len, rows[top:])))
+    used = [position for position, column in enumerate(columns) if any(column)]
+    if top not in named and not any(name_key(cell) in TARGET_NAMES[0] for cell in rows[top]):
+        span = range(used[0], max(used[-1] + 1, min(width, len(rows[top])) - 1))
+        body = list(zip(*columns[span.start : span.stop], strict=True))
+        return dict(zip(span, headerless_names(body, decimal), strict=True)), top
+    for number, row in enumerate(rows[top:], top + 1):
+        if any(row[len(rows[top]) :]):
+            raise InputError(
+                f"row {number} has {len(row)} cells, but the header has {len(rows[top])}. "
+                "Put quotes around a cell that holds the separator"
+            )
+    names, seen = {}, Counter[str]()
+    for position in used:
+        name = tidy(rows[top][position]).removeprefix("# ") or f"unnamed {position + 1}"
+        seen[name_key(name)] += 1
+        names[position] = name if seen[name_key(name)] == 1 else f"{name} ({seen[name_key(name)]})"
+    return names, top + 1
 
 
 def _piece_of(path: Path, piece: range, empty_row: str) -> TextIO:
@@ -119,28 +170,6 @@ def _piece_of(path: Path, piece: range, empty_row: str) -> TextIO:
         file.seek(piece.start)
         content = f"{empty_row}\n".encode() * bool(piece.start) + file.read(len(piece))
     return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig")
-
-
-def _sheet_batches(path: Path) -> Iterator[pd.DataFrame]:
-    import openpyxl
-
-    with path.open("rb") as file:
-        try:
-            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-        except KeyError as error:
-            raise InputError(
-                "it is an archive, not an xlsx workbook. Unpack it, or save it as xlsx"
-            ) from error
-        for sheet in sheets:
-            sheet.reset_dimensions()  # Some programs write a wrong size, which would cut rows off.
-        # A cover or a sheet of notes often comes first, so take the one that starts with the most cells.
-        samples = [list(islice(sheet.values, SAMPLE_ROWS)) for sheet in sheets]
-        fullest = int(np.argmax([sum(cell is not None for row in rows for cell in row) for rows in samples]))
-        width = max(map(len, samples[fullest]), default=0)
-        header = find_header([[*map(tidy, row), *[""] * (width - len(row))] for row in samples[fullest]], "")
-        rows = islice(sheets[fullest].values, header.first_data_row, None)
-        while batch := list(islice(rows, _batch_rows(header.width))):
-            yield _named(pd.DataFrame(batch, dtype=object).reindex(columns=range(header.width)), header)
 
 
 def _parquet_batches(path: Path, piece: range | None) -> Iterator[pd.DataFrame]:
@@ -160,14 +189,14 @@ def _batch_rows(columns: int) -> int:
     return max(1, BATCH_CELLS // max(columns, 16))  # A narrow table's results can be wider than it is.
 
 
-def _named(batch: pd.DataFrame, header: Header) -> pd.DataFrame:
-    batch = batch[list(header.names)].rename(columns=header.names).dropna(how="all")
-    first = batch.columns[0]
-    if header.is_written and batch[first].dtype.kind == "O":  # Files joined end to end repeat their header.
-        batch = batch[batch[first] != first]
+def _rows_of_data(batch: pd.DataFrame, summaries: set[str], decimal: str) -> pd.DataFrame:
+    batch = batch.dropna(how="all")
+    if batch.dtypes.iloc[0].kind == "O":  # Files joined end to end repeat their header.
+        is_header = (batch.iloc[:, :2] == batch.columns[:2]).all(axis=1)
+        batch = batch[~(is_header | batch.iloc[:, 0].isin(summaries))]
     for name in batch.columns:
         if batch[name].dtype.kind == "O" and not names_an_identifier(name):
-            batch[name] = _with_numbers_read(batch[name], header.decimal)
+            batch[name] = _with_numbers_read(batch[name], decimal)
     return batch
 
 

@@ -4,22 +4,21 @@ These lines may hold a name or a birth date, so nothing is taken from them but w
 """
 
 import re
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from itertools import pairwise
 
 import msgspec
 
-from pulsegate.recordings.channels import Channel, kind_mentioned, named_kind
-from pulsegate.recordings.text import cells
-from pulsegate.recordings.text.layout import SPACES, Layout, split
-from pulsegate.sensors.chunks import SignalKind
+from pulsegate.common.errors import InputError
+from pulsegate.common.tabular.cells import LEADS_OFF_CELL
+from pulsegate.common.tabular.structure import Row, find_header
+from pulsegate.recordings.channels import Channel, meaning_of
+from pulsegate.recordings.limits import MAX_HEADER_LINES
+from pulsegate.recordings.rows import SECONDS_PER_UNIT, Header
+from pulsegate.recordings.text.layout import COMMENT_MARKS, Layout
 
-SECONDS_PER_UNIT = {
-    **dict.fromkeys(["s", "sec", "secs", "second", "seconds", "seg", "sek"], 1.0),
-    **dict.fromkeys(["ms", "msec", "millis", "millisecond", "milliseconds"], 1e-3),
-    **dict.fromkeys(["us", "μs", "usec", "micros", "microsecond", "microseconds"], 1e-6),
-    **dict.fromkeys(["ns", "nanos", "nanosecond", "nanoseconds"], 1e-9),
-    **dict.fromkeys(["min", "minutes"], 60.0),
-}
 _SIGNAL_UNIT = r"[mµμun\ufffd]?V|mmHg|kPa"
 _UNIT_IN_NAME = re.compile(rf"(?i)(?:^|[\s_(\[/,;:\"])({_SIGNAL_UNIT})[\s)\]\"]*$")
 _UNIT_CELL = re.compile(
@@ -30,103 +29,73 @@ _PERSONAL = re.compile(
     r"(?i)\b(name|nom|nombre|nome|naam|navn|namn|patient\w*|paciente|subject|user|birth\w*|dob|born|geburt\w*)\b"
     r"|имя|名前|姓名|이름"
 )
-_FIGURE = r"(\d{1,6}(?:[.,]\d+)?)"
-_RATE_PATTERNS = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"(?:sampl\w{{0,4}} ?(?:rate|freq\w*)|samples?[ _]per[ _]second|\bfs\b|\bsps\b)"
-        rf"[^\d\n]{{0,16}}(?<![a-z]){_FIGURE} ?(k(?=hz))?",
-        rf"(?<![\d.]){_FIGURE}[ \"\u00a0,;]{{0,3}}(k)?"
-        r"(?:hz|her[tc]\w*|sps|samples?/s|гц|герц|赫|ヘルツ|헤르츠)",
-        rf"^\W*(?:rate|frequency)\W{{1,4}}(?:hz\W{{1,4}})?{_FIGURE}()\W*$",
-    )
-]
-_INTERVAL_PATTERNS = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"(?:\binterval|sampl\w{{0,4}} ?(?:period|interval))[^\d\n]{{0,12}}{_FIGURE} ?([a-zµ]+)",
-        rf"(?<![\d.]){_FIGURE} ?([a-zµ]+)/sample",
-    )
-]
-_NOT_THE_RATE = re.compile(r"(?i)filt|notch|mains|pass\b|cut|band|power|[hl]pf|netz")
-_LONGEST_LINE = 20_000
+_FIGURE = r"(?<![\d.])(\d{1,6}(?:[.,]\d+)?)"
+_HERTZ = r"(?:hz|her[tc]\w*|sps|samples?/s|гц|герц|赫|ヘルツ|헤르츠)"
+_NAMED_RATE = re.compile(
+    r"(?i)(?:sampl\w{0,4}[ _]?(?:rate|freq\w*)|samples?[ _]per[ _]second|\bfs\b|\bsps\b"
+    rf"|^\W*(?:rate|frequency)\b)[^\d\n]{{0,16}}(?<![a-z]){_FIGURE} ?(k(?=hz))?"
+)
+_INTERVAL = re.compile(
+    rf"(?i)(?:(?:\binterval|sampl\w{{0,4}} ?(?:period|interval))[^\d\n]{{0,12}}|(?=[\d.,]+ ?[a-zµ]+/sample))"
+    rf"{_FIGURE} ?([a-zµ]+)"
+)
+_ANY_FREQUENCY = re.compile(rf"(?i){_FIGURE}[ \"\u00a0,;]{{0,3}}(k)?{_HERTZ}")
+_NOT_THE_RATE = re.compile(
+    r"(?i)filt|notch|mains|pass\b|cut|band|power|\b[hlb]pf?\b|netz|\bbw\b|respons|(?<![\d.])[56]0 ?hz"
+    r"|(?:(?:\d|hz|\bdc) ?(?:[-~/…]|\.\.+|to|bis)|[<>≤≥]) ?[\d.,]+ ?k?hz"
+)
+"""Words and forms for a filter or the mains, such as `.05 - 150 Hz`."""
+_START = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z| ?[-+]\d\d:?\d\d)?")
 
 
-@dataclass(frozen=True)
-class Header:
-    channels: list[Channel]
-    rate_hz: float | None
-    kind: SignalKind | None
-
-
-def is_numbered_header(line: str, layout: Layout) -> bool:
-    """Whether a line is `,0,1` or `0,1`, as pandas names the columns of a bare array."""
-    row = split(line, layout.separator)
-    numbers = row[1:] if row[:1] == [""] else row
-    return len(row) > 1 and numbers == [str(number) for number in range(len(numbers))]
-
-
-def read_header(lines: list[str], layout: Layout) -> Header:
-    lines = [line.strip()[:_LONGEST_LINE] for line in lines if re.search(r"\w", line)]
-    width = len(layout.types)
-    names, above = _column_names(lines, layout)
-    names = _described_names(lines, width) or names
+def read_header(lines: list[str], layout: Layout) -> tuple[Header, int]:
+    """The header, and the number of the first line after it."""
+    lines, width = lines[: MAX_HEADER_LINES + 1], len(layout.types)
+    named, start = find_header(map(layout.cells_of, lines), layout.types)
+    repeated = (n for n, (line, next_line) in enumerate(pairwise(lines[:start])) if line == next_line)
+    start = next((n for n in repeated if LEADS_OFF_CELL.fullmatch(lines[n].strip())), start)
+    if start is None:
+        raise InputError(f"it has no row of numbers within the first {MAX_HEADER_LINES} lines, the limit.")
+    text = {n: line.strip()[:20_000] for n, line in enumerate(lines[:start]) if re.search(r"\w", line)}
+    dated = [lines[start], *(line for line in text.values() if re.search(r"(?i)record|start|aufz", line))]
+    names = _column_names({n: layout.cells_of(lines[n]) for n in named if n in text}, text, width)
+    titles = list(text.values())
+    names = _opensignals_names(titles, width) or _biopac_names(titles, width) or names
     if any(layout.labels):
         names = [label or name for label, name in zip(layout.labels, names, strict=True)]
-    shared_unit = next(filter(None, (_unit_in(line) for line in reversed(above) if len(line) < 40)), "")
-    channels = [
-        Channel(index + 1, name[:60], _unit_in(name) or shared_unit) for index, name in enumerate(names)
-    ]
+    shared_unit = next(filter(None, (_unit_in(line) for line in reversed(titles) if len(line) < 40)), "")
+    channels = [Channel(n, name[:60], _unit_in(name) or shared_unit) for n, name in enumerate(names, 1)]
     if width == 1 and not layout.labels:
         # The line above a single column may be a title that names someone, so only its meaning is kept.
-        named = named_kind(names[0])
-        channels = [replace(channels[0], name=named[1] if named else "")]
-    kind = kind_mentioned(" ".join(line for line in above if not _PERSONAL.match(line)))
-    if kind is None and shared_unit.casefold() in ("uv", "μv", "\ufffdv"):
-        kind = "ecg"
-    return Header(channels, _stated_rate(lines + names), kind)
+        channels = [replace(channels[0], name=meaning_of(names[0]))]
+    is_microvolts = shared_unit.casefold() in ("uv", "μv", "\ufffdv")
+    return Header(
+        channels=channels,
+        types=layout.types,
+        rate_hz=_stated_rate(titles + names),
+        title=" ".join([line for line in titles if not _PERSONAL.match(line)] + ["ecg"] * is_microvolts),
+        started=_first_date(dated),
+        is_sparse=layout.sentence is not None,
+    ), start
 
 
-def _column_names(lines: list[str], layout: Layout) -> tuple[list[str], list[str]]:
-    """The names, each followed by what a row of units adds to it, and the lines above them."""
-    width = len(layout.types)
+def _column_names(candidates: dict[int, Row], text: dict[int, str], width: int) -> list[str]:
+    """The names, each followed by what a row of units adds to it. Their line leaves `text`."""
     units = [""] * width
-    for depth, line in enumerate(reversed(lines[-12:]), start=1):
-        commented = line.startswith(("#", "%", "//"))
-        row = _as_names(re.sub(r"^[#%/]+\s*(?:(?i:format|columns?|fields)\s*[:=]\s*)?", "", line), layout)
+    for depth, number in enumerate(list(text)[:-13:-1]):
+        row = candidates.get(number)
         if row and width > 1 and not any(units) and all(map(_UNIT_CELL.fullmatch, row)):
             units = row
         elif row and not (width <= 2 and _PERSONAL.search(row[0])):
-            known = any(named_kind(name) or re.search(r"(?i)time|sample", name) for name in row)
-            if known or (depth == 1 + any(units) and not commented):
-                named = [
+            is_known = any(meaning_of(name) or re.search(r"(?i)time|sample", name) for name in row)
+            if is_known or (depth == any(units) and not text[number].startswith(COMMENT_MARKS)):
+                if width > 1:
+                    del text[number]
+                return [
                     f"{name} ({unit.strip('()[]')})" if unit else name
                     for name, unit in zip(row, units, strict=True)
                 ]
-                return named, lines[:-depth] + lines[len(lines) - depth + 1 :] + [line] * (width == 1)
-    return units, lines
-
-
-def _as_names(line: str, layout: Layout) -> list[str] | None:
-    width = len(layout.types)
-    rows = [
-        split(line, separator, '"' in line)
-        for separator in (layout.separator, ",", "\t", ";")
-        if separator != SPACES
-    ]
-    rows += [re.split(r"\s{2,}", line), re.split(r"\s+(?![(\[])", line)]
-    rows += [["", *row] for row in rows if layout.types[0] == "clock" or layout.separator == "\t"]
-    for row in rows:
-        named = row[:width]
-        # Names may go on past the last column that has values.
-        fits = not any(row[width:]) or (row is rows[0] and layout.separator != SPACES and not layout.sentence)
-        if len(named) == width and fits and not any(map(_is_value, named)):
-            return named
-    return None
-
-
-def _is_value(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in (cells.NUMBER_CELL, cells.DATE_CELL, cells.CLOCK_CELL))
+    return units
 
 
 class _Device(msgspec.Struct):
@@ -134,20 +103,28 @@ class _Device(msgspec.Struct):
     sensor: list[str]
 
 
-def _described_names(lines: list[str], width: int) -> list[str] | None:
-    """Names from an OpenSignals header, which says in JSON what each device's inputs are wired to."""
+def _opensignals_names(lines: list[str], width: int) -> list[str] | None:
+    """Its header says in JSON what each device's inputs, which are its last columns, are wired to."""
     for line in lines:
-        try:
-            devices = msgspec.json.decode(line.lstrip("# "), type=dict[str, _Device]).values()
-        except (msgspec.DecodeError, RecursionError):
-            continue
-        names = []
-        for device in devices:
-            inputs = device.column[len(device.column) - len(device.sensor) :]
-            names += device.column[: len(device.column) - len(inputs)]
-            names += [f"{name} {sensor}" for name, sensor in zip(inputs, device.sensor, strict=False)]
-        if len(names) == width:
-            return names
+        with suppress(msgspec.DecodeError, RecursionError):
+            names = []
+            for device in msgspec.json.decode(line.lstrip("# "), type=dict[str, _Device]).values():
+                sensors = [""] * (len(device.column) - len(device.sensor)) + device.sensor
+                names += [
+                    f"{name} {sensor}".strip() for name, sensor in zip(device.column, sensors, strict=False)
+                ]
+            if len(names) == width:
+                return names
+    return None
+
+
+def _biopac_names(lines: list[str], width: int) -> list[str] | None:
+    """Under `2 channels`, each has a line with its name and one with its unit. Times may come first."""
+    for number, line in enumerate(lines):
+        if (count := re.fullmatch(r"(\d{1,2}) channels?", line)) and width - int(count[1]) in (0, 1):
+            described = lines[number + 1 : number + 1 + 2 * int(count[1])]
+            names = [f"{name} ({unit})" for name, unit in zip(described[::2], described[1::2], strict=False)]
+            return ["time"] * (width - len(names)) + names
     return None
 
 
@@ -157,16 +134,27 @@ def _unit_in(text: str) -> str:
 
 
 def _stated_rate(lines: list[str]) -> float | None:
-    plain = [line for line in lines if not _NOT_THE_RATE.search(line)]
-    for pattern, searched in zip(_RATE_PATTERNS, (lines, plain, plain), strict=True):
-        for line in searched:
-            if (found := pattern.search(line)) and (figure := float(found[1].replace(",", "."))):
-                # No recording has one sample a second: 1,000 Hz is a thousand.
-                grouped = re.fullmatch(r"\d[.,]\d{3}", found[1])
-                return figure * (1000 if found[2] or grouped else 1)
-    for pattern in _INTERVAL_PATTERNS:
-        for line in plain:
-            if (found := pattern.search(line)) and (unit_s := SECONDS_PER_UNIT.get(found[2].casefold())):
-                interval_s = float(found[1].replace(",", ".")) * unit_s
-                return 1 / interval_s if interval_s else None
+    """A figure in hertz that is not called the rate counts only if it is the one figure that could be."""
+    named = [
+        found for line in lines if (found := _NAMED_RATE.search(line)) and not _NOT_THE_RATE.search(found[0])
+    ]
+    for found in filter(None, map(_INTERVAL.search, [] if named else lines)):
+        if interval_s := float(found[1].replace(",", ".")) * SECONDS_PER_UNIT.get(found[2].casefold(), 0):
+            return 1 / interval_s
+    unnamed = [
+        found for line in lines if not _NOT_THE_RATE.search(line) for found in _ANY_FREQUENCY.finditer(line)
+    ]
+    # No recording has one sample a second: 1,000 Hz is a thousand.
+    rates_hz = {
+        float(found[1].replace(",", "."))
+        * (1000 if found[2] or re.fullmatch(r"\d[.,]\d{3}", found[1]) else 1)
+        for found in named[:1] or unnamed
+    }
+    return rates_hz.pop() or None if len(rates_hz) == 1 else None
+
+
+def _first_date(lines: list[str]) -> datetime | None:
+    for found in filter(None, map(_START.search, lines)):
+        with suppress(ValueError):
+            return datetime.fromisoformat(re.sub(r" (?=[-+])", "", found[0]))
     return None

@@ -2,21 +2,31 @@
 
 import csv
 import re
-from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from itertools import chain, pairwise, starmap
 
 from pulsegate.common.errors import InputError
+from pulsegate.common.tabular import cells
+from pulsegate.common.tabular.structure import (
+    SPACES,
+    CellType,
+    Row,
+    columns_of,
+    find_separators,
+    holds_names,
+    holds_values,
+    split_lines,
+    type_of,
+    usual_width,
+)
 from pulsegate.recordings.channels import named_kind
 from pulsegate.recordings.limits import MAX_COLUMNS
-from pulsegate.recordings.text import cells
 
-CellType = Literal["number", "clock", "date", "text", "empty"]
-SPACES = " "
 COMMENT_MARKS = ("#", "%", "//")
 _SAMPLE_LINES = 1200
 _SAMPLE_CHARACTERS = 300_000
-_LONGEST_SENTENCE = 400
+_LONGEST_SENTENCE, _LONGEST_HEADER_LINE = 400, 20_000
 _FIELD = re.compile(rf"({cells.STAMP})|({cells.NUMBER})")
 _UNIT_WORD = re.compile(r"\s*([mµμun]?[Vs]|mmHg)\b")
 _STAMPED_LEADS_OFF = re.compile(rf"\W*{cells.STAMP}[^\w!]*{cells.LEADS_OFF}\s*")
@@ -25,6 +35,9 @@ _HEXADECIMAL = re.compile(r"(?i)\b0x[\da-f]+\b")
 _MOST_HEXADECIMAL_CONSTANTS = 30
 """An ESP32's boot messages hold a few."""
 _DIGIT = re.compile(r"\d")
+_PADDED = re.compile(r"0[0-9]+")
+_QUOTED_COMMA = re.compile(r'"[^",]*\d,[^"]*\d"')
+_BEFORE_NAMES = re.compile(r"^[#%/]+\s*(?:(?i:format|columns?|fields)\s*[:=]\s*)?")
 
 
 @dataclass(frozen=True)
@@ -46,32 +59,24 @@ class Layout:
             return _tidy(text, self.quoted)
         return "\n".join(map("\t".join, self.sentence.findall(text)))
 
-    def is_row(self, line: str) -> bool:
-        if self.sentence is not None:
-            return bool(self.sentence.match(line))
-        row = split(line, self.separator, self.quoted)
-        if len(row) < len(self.types):
-            return False
-        values = [cell for cell, kind in zip(row, self.types, strict=False) if kind == "number" and cell]
-        clocks = [cell for cell, kind in zip(row, self.types, strict=False) if kind == "clock"]
-        return (
-            any(cells.NUMBER_CELL.fullmatch(cell) or cells.LEADS_OFF_CELL.fullmatch(cell) for cell in values)
-            and all(cells.NUMBER_CELL.fullmatch(cell) or cells.has_no_value(cell) for cell in values)
-            and all(map(cells.CLOCK_CELL.fullmatch, clocks))
-            and not any(row[len(self.types) :])
-        )
-
-
-def split(line: str, separator: str, quoted: bool = False) -> list[str]:
-    line = _tidy(line, quoted)
-    if separator == SPACES:
-        return line.split()
-    row = (
-        next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        if quoted
-        else line.split(separator)
-    )
-    return [cell.strip() for cell in row]
+    def cells_of(self, line: str) -> Row:
+        """A line's values or, since names are often written in another way than the values, its names."""
+        line, width = line.strip(" ")[:_LONGEST_HEADER_LINE], len(self.types)
+        own = next(iter(split_lines([self.as_delimited(line)], self.separator)), [])
+        if self.sentence and own:
+            return ["0:00" if kind == "clock" else "0" for kind in self.types]
+        if holds_values(own, self.types):
+            return own
+        line = _tidy(_BEFORE_NAMES.sub("", line), quoted=True)
+        rows = [
+            row for separator in self.separator.strip(" ") + ",\t;" for row in split_lines([line], separator)
+        ]
+        rows += [re.split(r"\s{2,}", line.strip()), re.split(r"\s+(?![(\[])", line.replace('"', "").strip())]
+        rows += [["", *row] for row in rows if self.types[0] == "clock" or self.separator == "\t"]
+        # Under the rows' own separator, names may go on past the last column that has values.
+        rows[0] = rows[0] if self.separator == SPACES or self.sentence or width == 1 else rows[0][:width]
+        fitting = (row[:width] for row in rows if len(row) >= width and not any(row[width:]))
+        return next((row for row in fitting if holds_names(row, self.types)), [])
 
 
 def _tidy(text: str, quoted: bool) -> str:
@@ -85,18 +90,19 @@ def _tidy(text: str, quoted: bool) -> str:
 def find_layout(lines: list[str]) -> Layout:
     sample = _sample(lines)
     if sample:
-        for separator in ("\t", ";", "|", ",", None, SPACES, ":"):
-            if layout := _delimited(sample, separator):
-                return layout
+        quoted = sum(bool(_QUOTED_COMMA.search(line[:2000])) for line in sample) > 3
+        tidied = [_tidy(line, quoted) for line in sample if len(line) < csv.field_size_limit()]
+        with suppress(csv.Error):  # A quote that is never closed.
+            for separator in find_separators(tidied):
+                if layout := _delimited(tidied, separator, quoted):
+                    return layout
         if len(set(_HEXADECIMAL.findall(" ".join(sample)))) > _MOST_HEXADECIMAL_CONSTANTS:
             raise InputError("its values are hexadecimal. Print them as decimal numbers.")
         if layout := _sentences(sample):
             return layout
     if len(lines) > 2 and cells.LEADS_OFF_CELL.fullmatch(lines[-2].rpartition(">")[2].strip()):
         raise InputError("it shows only that the leads were off. Check the electrodes and record again.")
-    raise InputError(
-        "it holds no rows of numbers. pulsegate reads WFDB, EDF, and text with one sample a row."
-    )
+    raise InputError("it holds no rows of numbers. Save it with one sample a row.")
 
 
 def _sample(lines: list[str]) -> list[str]:
@@ -118,38 +124,30 @@ def _may_have_values(line: str) -> bool:
     return not _STAMPED_LEADS_OFF.fullmatch(line[:_LONGEST_SENTENCE])
 
 
-def _delimited(sample: list[str], separator: str | None) -> Layout | None:
-    """The layout with this separator (None: one column), if that leaves numbers and times whole."""
-    if separator and sum(separator in line.strip(" ") for line in sample) < 0.5 * len(sample):
+def _delimited(sample: list[str], separator: str, quoted: bool) -> Layout | None:
+    """The layout with this separator, if that leaves numbers and times whole."""
+    if not any(map(any, rows := split_lines(sample, separator))):
         return None
-    separator = separator or "\t"
-    quoted = (
-        separator == "," and sum(bool(re.search(r'"[^",]*\d,[^"]*\d"', line[:2000])) for line in sample) > 3
-    )
-    rows = [split(line, separator, quoted) for line in sample if len(line) < csv.field_size_limit()]
-    if not rows:
-        return None
-    widths = Counter(map(len, rows))
-    width = widths.most_common(1)[0][0]
-    if width > MAX_COLUMNS:
+    if (width := usual_width(rows)) > MAX_COLUMNS:
         raise InputError(f"it has {width} columns, over the limit of {MAX_COLUMNS}. Keep those that matter.")
-    if separator == "," and width == 1 and widths[2] > 0.1 * len(rows) and not quoted:
-        width = 2
-    rows = [row for row in rows if len(row) == width or (separator == "," and width == 2 and len(row) == 1)]
-    columns = [[row[index] if index < len(row) else "" for row in rows] for index in range(width)]
-    types = [_type_of(column) for column in columns]
+    columns = columns_of([row for row in rows if len(row) == width], width)
+    types = list(map(type_of, columns))
     while types and types[-1] == "empty":
         types.pop()
     if "number" not in types or (separator == ":" and "date" in types):
         return None
-    if separator == "," and not quoted:
-        halves = zip(columns, columns[1:], types, types[1:], strict=False)
-        if any(a == b == "number" and cells.is_split_number(left, right) for left, right, a, b in halves):
-            if width == 2:
-                return _delimited(sample, None)
-            raise InputError(
-                "its commas both separate columns and mark decimals. Save it with semicolons between them."
-            )
+    numbers = [column for column, kind in zip(columns, types, strict=False) if kind == "number"]
+    neighbours = (
+        pair
+        for pair, kinds in zip(pairwise(columns), pairwise(types), strict=False)
+        if set(kinds) == {"number"}
+    )
+    if separator == "," and not quoted and any(starmap(_are_halves, neighbours)):
+        if width == 2:
+            return None
+        raise InputError(
+            "its commas both separate columns and mark decimals. Save it with semicolons between them."
+        )
     if types[-2:] == ["text", "number"] and any(map(named_kind, set(columns[len(types) - 2][-20:]))):
         return None  # As in `ECG,512`: the word is a label, and other labels may come between.
     for column, kind in zip(columns, types, strict=False):
@@ -157,28 +155,27 @@ def _delimited(sample: list[str], separator: str | None) -> Layout | None:
         has_numbers |= sum(map(bool, map(_SEVERAL_NUMBERS.fullmatch, column))) > 0.5 * len(column)
         if kind == "text" and (has_numbers or separator in (SPACES, ":")):
             return None
-    numbers = (
-        cell
-        for column, kind in zip(columns, types, strict=False)
-        if kind == "number"
-        for cell in filter(cells.NUMBER_CELL.fullmatch, column)
-    )
-    return Layout(tuple(types), separator, cells.decimal_mark(list(numbers)), quoted)
+    decimal = _decimal_mark(list(filter(cells.NUMBER_CELL.fullmatch, chain(*numbers))))
+    return Layout(tuple(types), separator, decimal, quoted)
 
 
-def _type_of(column: list[str]) -> CellType:
-    filled = [cell for cell in column if not cells.has_no_value(cell)]
-    patterns: list[tuple[CellType, re.Pattern[str]]] = [
-        ("date", cells.DATE_CELL),
-        ("number", cells.NUMBER_CELL),
-        ("clock", cells.CLOCK_CELL),
-    ]
-    for kind, pattern in patterns:
-        matches = sum(bool(pattern.fullmatch(cell)) for cell in filled)
-        # In a sparse column the header may outnumber the values.
-        if matches and matches >= 0.6 * (len(filled) - 2):
-            return kind
-    return "text" if len(filled) > 2 else "empty"
+def _decimal_mark(numbers: list[str]) -> str:
+    """The mark before the fraction; the other one of point and comma then groups thousands."""
+    mark = max(".,", key=lambda mark: sum(mark in number for number in numbers))
+    # Beside 987, and with no 0.987 or 1.2 anywhere, 1.023 is a thousand and twenty-three.
+    is_grouping = mark in "".join(numbers) and sum(len(number.lstrip("+-")) < 4 for number in numbers) > 1
+    return cells.shown_decimal_mark(numbers) or (cells.other_mark(mark) if is_grouping else mark)
+
+
+def _are_halves(left: list[str], right: list[str]) -> bool:
+    """Whether two columns are halves of a number: a fraction may start with 0, or never end in it."""
+    pairs = [(whole, part) for whole, part in zip(left, right, strict=True) if part]
+    integers = [(whole, part) for whole, part in pairs if whole.lstrip("+-").isdigit() and part.isdigit()]
+    wholes, parts = {whole for whole, _ in integers}, {part for _, part in integers}
+    if len(integers) < 0.8 * len(pairs) or any(map(_PADDED.fullmatch, wholes)):
+        return False
+    never_round = len(parts) > 100 and {part[-1] for part in parts} == set("123456789")
+    return "-0" in wholes or sum(bool(_PADDED.fullmatch(part)) for part in parts) > 2 or never_round
 
 
 def _sentences(sample: list[str]) -> Layout | None:

@@ -20,6 +20,11 @@ _TIMES_WITHOUT_COLONS = [
     )
 ]
 
+_EMPATICA_START = r"\A(?:1\d{9}(?:\.0+)?|\d{4}-\d\d-\d\d [\d:]{8})"
+_EMPATICA_RATE = re.compile(rf"{_EMPATICA_START}\n(64|(?:1|4|32|64)(?=\.))(?:\.0+)?\n")
+_EMPATICA_IBI = re.compile(rf"{_EMPATICA_START}, ?IBI\n")
+"""Its files have the start time, and the rate, where others have their first values."""
+
 _BRACKETED_NUMBER = re.compile(r"\([.,]?\d[\d.,]*+\)")
 _TRAILING_MINUS = re.compile(r"-(?<=\d-)(?![\w>-])")
 _NEGATIVE = "\x01"
@@ -32,7 +37,7 @@ _MOST_IN_A_LINE = 50
 def respelled(blocks: Iterator[str]) -> Iterator[str]:
     """The blocks with ASCII digits, and with times as `12:34:56.789`."""
     blocks = (block if block.isascii() else block.translate(_AS_ASCII) for block in blocks)
-    first = next(blocks, "")
+    first = _EMPATICA_IBI.sub("time,IBI\n", _EMPATICA_RATE.sub(r"# sample rate \1\nBVP\n", next(blocks, "")))
     time = next((pattern for pattern in _TIMES_WITHOUT_COLONS if _advances(pattern, first)), None)
     for block in chain([first], blocks):
         block = time.sub(_with_colons, block) if time else block

@@ -4,45 +4,32 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any, TextIO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
-from pulsegate.common.arrays import Bools, Floats, Ints
-from pulsegate.common.decimals import other_mark
+from pulsegate.common.arrays import Floats, Ints
 from pulsegate.common.errors import InputError
+from pulsegate.common.tabular import cells
+from pulsegate.common.tabular.structure import SPACES
 from pulsegate.recordings.limits import MAX_LINE_BYTES
-from pulsegate.recordings.text import cells
-from pulsegate.recordings.text.layout import SPACES, Layout
+from pulsegate.recordings.rows import Rows
+from pulsegate.recordings.text.layout import Layout
 
 BLOCK_CHARACTERS = 2**20
-_EPOCH = np.datetime64(0, "us")
 _TIME_OF_DAY = re.compile(
     r"^(.{0,30}?)(?:(\d{1,4}):)?(\d{1,4}):(\d\d)(?:[.,:](\d+))?(?: ?([AaPp])[Mm])?.*$|^.*$", re.MULTILINE
 )
 
 
-@dataclass(frozen=True)
-class Rows:
-    columns: dict[int, Floats]
-    """By position from 0. A clock is in seconds, a word is a code, and a cell without a value is NaN."""
-    leads_off: Bools
-    skipped: int = 0
-    """Lines that were neither rows nor empty."""
-
-    def where(self, keep: Bools) -> "Rows":
-        return Rows({index: column[keep] for index, column in self.columns.items()}, self.leads_off[keep])
-
-
-def blocks_of(stream: TextIO) -> Iterator[str]:
+def blocks_of(stream: IO[str]) -> Iterator[str]:
     """The text in blocks of whole lines."""
     while block := stream.read(BLOCK_CHARACTERS):
         rest = stream.readline(MAX_LINE_BYTES)
         if len(rest) == MAX_LINE_BYTES:
             raise InputError(
-                f"it has a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB. Save one sample a row."
+                f"it has a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB. Break it up."
             )
         yield block + rest
 
@@ -76,9 +63,8 @@ class RowParser:
             filled |= present
             if index in wanted:
                 columns[index] = np.where(np.abs(values) < 1e30, values, np.nan)
-        keep = leads_off | (filled & ~junk)
-        rows = Rows(columns, leads_off).where(keep)
-        return Rows(rows.columns, rows.leads_off, int((junk & ~leads_off).sum()))
+        rows = Rows(columns, leads_off).where(leads_off | (filled & ~junk))
+        return rows._replace(skipped=int((junk & ~leads_off).sum()))
 
     def _frame(self, text: str, wanted: Collection[int]) -> Any:
         layout = self._layout
@@ -87,6 +73,9 @@ class RowParser:
         text = f"{layout.separator.join(['0'] * width)}\n{layout.as_delimited(text)}"
         # A leads-off mark on a line of its own lands in the first column, or a sentence's last.
         used = {0, *wanted} | ({width - 1} if layout.sentence else set())
+        thousands = (
+            None if layout.separator == "," and not layout.quoted else cells.other_mark(layout.decimal)
+        )
         try:
             frame = pd.read_csv(
                 io.BytesIO(text.encode()),
@@ -94,9 +83,7 @@ class RowParser:
                 header=None,
                 usecols=sorted(used),
                 decimal=layout.decimal,
-                thousands=None
-                if layout.separator == "," and not layout.quoted
-                else other_mark(layout.decimal),
+                thousands=thousands,
                 quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
                 skipinitialspace=True,
                 keep_default_na=False,
@@ -104,9 +91,7 @@ class RowParser:
                 low_memory=False,
             )
         except (ValueError, OverflowError) as error:
-            raise InputError(
-                "its rows can't be told apart. Look for a quote that is never closed."
-            ) from error
+            raise InputError("its rows can't be told apart. Look for an unclosed quote.") from error
         return frame.iloc[1:]
 
     def _values(self, column: Any, index: int, kind: str) -> Floats:
@@ -120,7 +105,7 @@ class RowParser:
         if kind == "text":
             numbers = [self._code(word.strip()) for word in words]
         else:
-            plain = words.str.replace(other_mark(self._layout.decimal), "").str.replace(",", ".")
+            plain = words.str.replace(cells.other_mark(self._layout.decimal), "").str.replace(",", ".")
             numbers = pd.to_numeric(plain, errors="coerce")
         return _expanded(numbers, codes)
 
@@ -139,10 +124,8 @@ class RowParser:
         if self._iso_dates.get(index, True):
             dates = pd.to_datetime(stamps.str.strip("[] "), format="ISO8601", errors="coerce", utc=True)
             if self._iso_dates.setdefault(index, bool(dates.notna().mean() > 0.5)):
-                seconds = (dates.tz_localize(None).to_numpy("datetime64[us]") - _EPOCH) / np.timedelta64(
-                    1, "s"
-                )
-                return _expanded(seconds, codes)
+                since_1970 = dates.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "us")
+                return _expanded(since_1970 / np.timedelta64(1, "s"), codes)
         lines = "\n".join(stamps.str.replace("\n", " ").tolist())
         return _expanded([_time_of_day_s(*parts) for parts in _TIME_OF_DAY.findall(lines)], codes)
 

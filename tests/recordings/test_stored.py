@@ -111,13 +111,41 @@ def test_edf_and_bdf(tmp_path, file_type, signal_type):
         assert "Erika" not in str(recording.notes)
 
 
-def test_a_cut_edf_is_read_as_far_as_it_goes_and_one_with_breaks_is_refused(tmp_path):
+def test_a_cut_edf_is_read_as_far_as_it_goes(tmp_path):
     whole = edfio.Edf([edfio.EdfSignal(ECG_MV, RATE_HZ, label="ECG")], annotations=[]).to_bytes()
     path = tmp_path / "cut.edf"
     path.write_bytes(whole[:-700])
     with open_recording(path) as recording:
         assert recording.duration_s == 18
         assert "read what is there" in recording.notes[-1]
-    path.write_bytes(whole.replace(b"EDF+C", b"EDF+D").replace(b"+19\x14", b"+99\x14"))
-    with pytest.raises(InputError, match="discontinuous"):
-        open_recording(path)
+
+
+@pytest.mark.parametrize(
+    ("record", "file", "date", "started"),
+    [
+        ("record.mat", "record.dat", "05-May-2020 09:49:17", "2020-05-05 09:49:17"),
+        ("record", "record.dat", "2014-05-08 05:05:15", "2014-05-08 05:05:15"),
+        ("record", "record.dat", "22:15:00 31/01/2024", "2024-01-31 22:15:00"),
+        ("record", "record.dat", "00:00:00 2006", "None"),
+        ("beats/record", "beats/record.dat", "", "None"),
+    ],
+)
+def test_wfdb_headers_as_the_challenges_publish_them(tmp_path, record, file, date, started):
+    path = write_wfdb(tmp_path, ["II"], [ECG_MV])
+    signal = path.read_text().split("\n")[1].replace("record.dat", file)
+    path.write_text(f"{record} 1 {RATE_HZ} {len(ECG_MV)} {date}\n{signal}\n")
+    with open_recording(path) as recording:
+        np.testing.assert_allclose(joined(recording, "ecg"), ECG_MV, atol=1e-6)
+        assert str(recording.started) == started
+
+
+def test_a_break_in_an_edf_file_is_a_gap(tmp_path):
+    signal = edfio.EdfSignal(ECG_MV, RATE_HZ, label="ECG", physical_dimension="mV")
+    content = edfio.Edf([signal], annotations=[]).to_bytes().replace(b"EDF+C", b"EDF+D")
+    for second in range(19, 11, -1):
+        content = content.replace(b"+%d\x14\x14" % second, b"+%d\x14\x14" % (second + 30))
+    (tmp_path / "a.edf").write_bytes(content)
+    with open_recording(tmp_path / "a.edf") as recording:
+        expected = np.insert(ECG_MV, 12 * RATE_HZ, [np.nan] * 30 * RATE_HZ)
+        np.testing.assert_allclose(joined(recording, "ecg"), expected, atol=1e-3)
+        assert "It has 1 gap, 30.0 s in all." in recording.notes

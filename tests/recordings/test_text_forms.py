@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -174,7 +175,7 @@ def test_recordings_that_share_a_file_are_never_joined(read_text, as_json):
     )
     first = read_text(text, rate_hz=RATE_HZ)
     assert_same_signal(first, ecg_counts(1))
-    assert first.notes[-1] == "Columns not read, which can be chosen as the channel: 2."
+    assert first.notes[-1] == "It holds 2 recordings, and this is the first."
     assert_same_signal(read_text(text, rate_hz=RATE_HZ, channel=2), ecg_counts(2))
 
 
@@ -224,8 +225,13 @@ REFUSED = {
     "days, over the limit": "time,ecg\n"
     + "\n".join(f"{i / 250 + 40_000 * (max(i - 2600, 0) // 5)},{a}" for i, (a, _) in enumerate(NOISE)),
     "columns, over the limit": (",".join(["1"] * (limits.MAX_COLUMNS + 1)) + "\n") * 300,
-    "UTF-8": "time,ecg\n0,1\n".encode("utf-16"),
-    "Save the sheet as CSV": b"PK\x03\x04 and so on",
+    "is no text": np.random.default_rng(0).bytes(50_000),
+    "in no format": (NOISE - 500).astype("<i8").tobytes(),
+    "pickle": pickle.dumps(NOISE),
+    "format 7.3": b"MATLAB 7.3 MAT-file",
+    "sensor's counts to mmHg": "ms,cuff\n"
+    + "\n".join(f"{10 * i},{600 - i / 6 + 3 * np.sin(i / 15):.0f}" for i in range(3000)),
+    "an archive": b"PK\x03\x04 and so on",
     "no rows of numbers": "Name,Erika Example\nnothing was recorded\n",
     "empty": "",
 }

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulsegate.recordings.text.timing import Stamps
+from pulsegate.recordings.rows.timing import Stamps
 
 RATE_HZ = 250
 TRUE_S = np.arange(60 * RATE_HZ) / RATE_HZ

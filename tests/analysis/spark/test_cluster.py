@@ -152,6 +152,6 @@ def test_killing_a_worker_in_the_middle_of_all_three_jobs_changes_nothing(
             bundle, table, write_csv
         )
         assert [first, *outcomes] == [run_job(job, file) for file in files]
-    assert first.result.heart_rate_bpm > 0
+    assert first[0].result.heart_rate_bpm > 0
     assert objective(swarm) == loss_before
     wait_until(lambda: executors(spark) == 1)

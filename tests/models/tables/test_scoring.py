@@ -97,11 +97,34 @@ def test_identifiers_come_through_as_text(scorer, tmp_path):
     assert [row["id"] for row in rows] == ["007", "'=1+1", 'a,"b"', "-3", ""]
 
 
-def test_one_long_identifier_does_not_pad_every_row(scorer, monkeypatch):
-    monkeypatch.setattr(writing, "MOST_PADDED_BYTES", 1000)
-    names = ["é" * 900, *map(str, range(159))]
-    writing.write_csv([Predictor(scorer).score_frame(TABLE.assign(id=names))], out := io.BytesIO())
-    assert [row["id"] for row in csv.DictReader(io.StringIO(out.getvalue().decode()))] == names
+def test_an_identifier_cannot_start_a_row_of_its_own(scorer):
+    writing.write_csv([Predictor(scorer).score_frame(TABLE[:1].assign(id="a\r=1"))], out := io.BytesIO())
+    assert [row["id"] for row in csv.DictReader(io.StringIO(out.getvalue().decode(), None))] == ["a\n=1"]
+
+
+@pytest.mark.parametrize("label", ["Total", "TOTAL:", "Grand Total", "mean", "Summe"])
+def test_a_row_that_sums_up_is_no_patient(scorer, tmp_path, label):
+    table = TABLE[:12].set_axis([f"P{n}" for n in range(12)])
+    table.loc[label] = table.sum(numeric_only=True)
+    table.to_csv(tmp_path / "in.csv", index_label="patient")
+    assert list(pd.concat(Predictor(scorer).score_file(tmp_path / "in.csv")).patient) == list(
+        table.index[:12]
+    )
+
+
+def test_a_category_called_average_keeps_its_rows(scorer, tmp_path):
+    TABLE[:12].set_axis(["good", "average", "poor"] * 4).to_csv(tmp_path / "in.csv", index_label="diet")
+    assert len(pd.concat(Predictor(scorer).score_file(tmp_path / "in.csv"))) == 12
+
+
+def test_sums_without_a_label_get_no_prediction(tmp_path):
+    table = TABLE.rename(columns={"pressure": "systolic"}).assign(pulse=60 + np.arange(160) % 40)
+    dataset = from_frame(table)
+    system = quick_system("mabc-knn").fit(dataset.features, dataset.labels)
+    write_table_bundle(tmp_path, system, dataset, name="knn", training_data=[])
+    table = pd.concat([table[:12], table[:12].sum(numeric_only=True).to_frame().T])
+    results = Predictor(TableScorer(load_bundle(tmp_path))).score_frame(table)
+    assert list(results.prediction.isna()) == [False] * 12 + [True]
 
 
 def test_a_bad_row_leaves_the_earlier_output_as_it_was(scorer, tmp_path, monkeypatch):

@@ -1,59 +1,28 @@
 """Tables in which a row is not one sample: several sensors take turns, or a row holds a run of samples."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from pulsegate.common.arrays import Floats
 from pulsegate.recordings.channels import Channel, words
-from pulsegate.recordings.text.table import Rows
+from pulsegate.recordings.rows import Rows
 
 _SELECTOR_NAME = re.compile(r"(sensor|channel|ch|device|type|source)( (id|no|name|type))?")
 _JUDGED_ROWS = 4000
 
 
-@dataclass(frozen=True)
-class Turns:
-    """A column says which sensor each row is from, and `level` is its value for the one that is read."""
-
-    index: int
-    level: float
-
-    @property
-    def columns(self) -> list[int]:
-        return [self.index]
-
-    @property
-    def note(self) -> str:
-        return f"Column {self.index + 1} shows several sensors taking turns; read the rows of one."
-
-    def __call__(self, rows: Rows) -> Rows:
-        return rows.where(rows.columns[self.index] == self.level)
-
-
-@dataclass(frozen=True)
-class Runs:
-    """The cells of `columns` are one signal's samples, from left to right and then down."""
-
+class Arrangement(NamedTuple):
+    apply: Callable[[Rows], Rows]
     columns: list[int]
-
-    @property
-    def note(self) -> str:
-        return f"Each row holds {len(self.columns)} samples of one signal."
-
-    def __call__(self, rows: Rows) -> Rows:
-        count = len(self.columns)
-        repeated = {
-            index: np.repeat(column, count)
-            for index, column in rows.columns.items()
-            if index not in self.columns
-        }
-        samples = np.column_stack([rows.columns[index] for index in self.columns]).ravel()
-        return Rows({**repeated, self.columns[0]: samples}, np.repeat(rows.leads_off, count))
+    note: str
 
 
-def find_turns(channels: list[Channel], rows: Rows) -> Turns | None:
+def find_turns(channels: list[Channel], rows: Rows) -> Arrangement | None:
+    """A column that says which sensor each row is from. The rows of the busiest are read."""
     for index, whole in rows.columns.items():
         column = whole[:_JUDGED_ROWS]
         levels, counts = np.unique(column[np.isfinite(column)], return_counts=True)
@@ -64,13 +33,14 @@ def find_turns(channels: list[Channel], rows: Rows) -> Turns | None:
         if _SELECTOR_NAME.fullmatch(words(channels[index].name)) or any(
             0 < _roughness(other[column == level]) < 0.3 * _roughness(other) for other in others
         ):
-            return Turns(index, level)
+            note = f"Column {index + 1} shows several sensors taking turns; read the rows of one."
+            return Arrangement(partial(_one_sensor, index, level), [index], note)
     return None
 
 
-def find_runs(signals: list[Channel], rows: Rows) -> Runs | None:
+def find_runs(signals: list[Channel], rows: Rows) -> Arrangement | None:
     """In runs, a row's last value lies closer to the next row's first than that one's neighbour above."""
-    columns = [channel.number - 1 for channel in signals]
+    columns = [channel.index for channel in signals]
     if len(columns) < 2:
         return None
     table = np.column_stack([rows.columns[index][:_JUDGED_ROWS] for index in columns])
@@ -79,7 +49,21 @@ def find_runs(signals: list[Channel], rows: Rows) -> Runs | None:
         return None
     onward = np.abs(table[1:, 0] - table[:-1, -1]).mean()
     across, down = (np.abs(np.diff(table, axis=axis)).mean() for axis in (1, 0))
-    return Runs(columns) if onward < 1.5 * across and max(onward, across) < 0.8 * down else None
+    runs = Arrangement(
+        partial(_in_runs, columns), columns, f"Each row holds {len(columns)} samples of one signal."
+    )
+    return runs if onward < 1.5 * across and max(onward, across) < 0.8 * down else None
+
+
+def _one_sensor(index: int, level: float, rows: Rows) -> Rows:
+    return rows.where(rows.columns[index] == level)
+
+
+def _in_runs(columns: list[int], rows: Rows) -> Rows:
+    """The cells of these columns are one signal's samples, from left to right and then down."""
+    repeated = {n: np.repeat(column, len(columns)) for n, column in rows.columns.items() if n not in columns}
+    samples = np.column_stack([rows.columns[index] for index in columns]).ravel()
+    return Rows({**repeated, columns[0]: samples}, np.repeat(rows.leads_off, len(columns)))
 
 
 def _roughness(values: Floats) -> float:

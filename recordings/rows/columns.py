@@ -2,20 +2,19 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
-from pulsegate.recordings.channels import Channel, named_kind, words
+from pulsegate.common.tabular.structure import CellType
+from pulsegate.recordings.channels import TEST_WAVE, Channel, named_kind, words
 from pulsegate.recordings.limits import MAX_RATE_HZ
-from pulsegate.recordings.text.header import SECONDS_PER_UNIT
-from pulsegate.recordings.text.layout import CellType
-from pulsegate.recordings.text.table import Rows
-from pulsegate.recordings.text.timing import tick, unpacked_clock_s
+from pulsegate.recordings.rows import SECONDS_PER_UNIT, Header, Rows
+from pulsegate.recordings.rows.timing import tick, unpacked_clock_s
 
-_TIME_NAME = re.compile(
+TIME_NAME = re.compile(
     r"time|stamp|epoch|elapsed|clock|tick|zeit|tiempo|temp[os]\b|tijd|czas|время|时间|時間|^ts?\b|date"
 )
 _COUNTER_NAME = re.compile(
@@ -27,14 +26,13 @@ _UNIT_NAMES = {
     1e-3: "milliseconds",
     1e-6: "microseconds",
     1e-9: "nanoseconds",
-    86_400.0: "days",
+    86_400: "days",
 }
 _SLOWEST_HZ = 5
 _EARLIEST_SPREADSHEET_DAY = 30_000
 
 
-@dataclass(frozen=True)
-class TimeColumn:
+class TimeColumn(NamedTuple):
     channel: Channel
     unit_s: float
     rate_hz: float
@@ -45,15 +43,14 @@ class TimeColumn:
     guessed_unit: str = ""
 
 
-@dataclass(frozen=True)
-class Roles:
+class Roles(NamedTuple):
     signals: list[Channel]
     times: list[TimeColumn]
     leads_off: list[int]
 
     def as_runs(self) -> "Roles":
         """The roles once the signal columns have turned out to be runs of samples of one signal."""
-        times = [replace(t, rate_hz=t.rate_hz * len(self.signals)) for t in self.times if t.evidence]
+        times = [t._replace(rate_hz=t.rate_hz * len(self.signals)) for t in self.times if t.evidence]
         return Roles(self.signals[:1], times, self.leads_off)
 
     def time_of(self, signal: Channel) -> TimeColumn | None:
@@ -71,29 +68,28 @@ class Roles:
         return min([own, *agreeing], key=lambda time: round(time.unsteadiness, 1))
 
 
-def assign_roles(
-    channels: list[Channel], types: tuple[CellType, ...], rows: Rows, rate_hz: float | None
-) -> Roles:
+def assign_roles(header: Header, rows: Rows, rate_hz: float | None) -> Roles:
     """`rate_hz` is the rate that the user or the header states, if any."""
     signals, flat, times, leads_off = [], [], [], []
-    for channel, kind in zip(channels, types, strict=True):
+    for channel, kind in zip(header.channels, header.types, strict=True):
         if kind not in ("number", "clock"):
             continue
-        column = _with_clock_unpacked(rows.columns[channel.number - 1])
+        column = _with_clock_unpacked(rows.columns[channel.index])
         values = column[np.isfinite(column)]
         name = words(channel.name)
         steps = np.diff(values)
         moving = steps[steps != 0]
         one_way = len(moving) < 20 or abs(np.sign(moving).mean()) > 0.8
-        says_time = kind == "clock" or (one_way and bool(_TIME_NAME.search(name) or name in SECONDS_PER_UNIT))
+        says_time = kind == "clock" or (one_way and bool(TIME_NAME.search(name) or name in SECONDS_PER_UNIT))
         rises = len(moving) > 0 and np.mean(moving > 0) > 0.9 and (len(moving) > 20 or len(values) < 40)
         if says_time and len(moving) > 20 and np.mean(moving < 0) > 0.9:
             raise InputError(f"its times, in column {channel.number}, run backwards. Sort the rows by time.")
-        if says_time or (rises and channel.unit.casefold() not in ("mmhg", "kpa") and _is_steady(values)):
+        may_be_time = channel.unit.casefold() not in ("mmhg", "kpa") and not TEST_WAVE.search(name)
+        if says_time or (rises and may_be_time and _is_steady(values)):
             if time := _time_column(channel, kind, column, says_time, rate_hz):
                 times.append(time)
         elif _LEADS_OFF_NAME.search(name) and np.isin(values, (0, 1)).all():
-            leads_off.append(channel.number - 1)
+            leads_off.append(channel.index)
         elif len(steps) and np.mean(steps == 1) > 0.7 and np.mean(steps == -1) < 0.01:
             continue  # A counter that wraps.
         elif named_kind(channel.name) or len(np.unique(values[:20_000])) > 4:

@@ -1,6 +1,6 @@
 import pytest
 
-from pulsegate.common.decimals import shown_decimal_mark
+from pulsegate.common.tabular.cells import shown_decimal_mark
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 
 from pulsegate.common.arrays import Bools, Floats
 from pulsegate.recordings.recording import Samples
-from pulsegate.recordings.text.timing import Grid
+from pulsegate.recordings.rows.timing import Grid
 from pulsegate.sensors.chunks import Fault
 
 _LEADS_OFF = np.inf
@@ -26,13 +26,9 @@ class Spool:
 
     def mend_ends(self) -> None:
         """Repeat the neighbour of a first or last value that leaps as no other does: a line was cut."""
-        for row, first, direction in (
-            (0, 0, 1),
-            (self.row_count - 1, max(self.row_count - _NEIGHBOURS, 0), -1),
-        ):
-            values = self._rows(first, min(first + _NEIGHBOURS, self.row_count))[::direction].astype(
-                np.float64
-            )
+        count, span = self.row_count, min(_NEIGHBOURS, self.row_count)
+        for row, end in ((0, self._rows(0, span)), (count - 1, self._rows(count - span, count)[::-1])):
+            values = end.astype(np.float64)
             others = values[1:][np.isfinite(values[1:])]
             if len(others) < 20 or not np.isfinite(values[:2]).all():
                 continue
