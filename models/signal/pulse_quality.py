@@ -1,15 +1,18 @@
 """Rates how surely each detected upstroke is a heartbeat.
 
-Regularity is no evidence: flicker is regular and atrial fibrillation is not. Shape is. A pulse is smooth,
+Regularity proves nothing: flicker is regular and atrial fibrillation is not. Shape does. A pulse is smooth,
 resembles the pulses before it, and is lopsided. Noise, hum, flicker and tremor look much the same
 backwards or upside down, and fail the last test.
+
+Once a run of pulses has proved that a finger is there, less is asked for a while of pulses that go on in the
+same shape, size and pace. So a jolt costs only the pulses that it spoils.
 """
 
-import numpy as np
+import math
+from collections import deque
+from collections.abc import Iterable
 
-from pulsegate.common.arrays import Floats, Ints
-from pulsegate.models.signal.buffer import History, sliding
-from pulsegate.models.signal.pulse_shape import TINY, Cycles, Slopes, measure_cycles
+from pulsegate.models.signal.pulse_shape import Shape
 
 GOOD_QUALITY = 0.5
 PEERS = 4
@@ -18,92 +21,101 @@ CONTEXT = 9
 """How many pulses, this one included, vouch for the signal."""
 FAINT_SHARE = 0.15
 """What was this much weaker came before the finger did, and says nothing about the pulse."""
+PROVING_RUN = 4
 
 # In samples at 50 Hz.
-BEFORE, SHAPE_LENGTH = 7, 21
-LONGEST_CYCLE = 165
 MOST_MISSING = 3
+PROOF_LASTS = 1500
 
-# The values that earn a quality of 0 and of 1. The lowest mark counts.
-MARKS = {
-    "likeness": (0.75, 0.95),
-    "roughness": (2.0, 0.8),
-    "asymmetry": (-0.1, 0.3),
-    "usual_likeness": (0.82, 0.98),
-    "usual_asymmetry": (0.08, 0.34),
-    "usual_fall": (0.0, 0.3),
-    "usual_length": (10, 13),
-}
-_ZERO, _FULL = np.array(list(MARKS.values())).T[:, :, None]
-_CHANCE = np.array([[0.07], [0.3]])
-"""How much likeness and asymmetry a single pulse may owe to chance."""
+# Each mark is 0.5 at the first value, and rises by 1 over the second. The lowest mark counts.
+LIKENESS, ROUGHNESS, ASYMMETRY = (0.85, 0.2), (1.4, -1.2), (0.1, 0.4)
+USUAL_LIKENESS, USUAL_ASYMMETRY, USUAL_FALL, USUAL_LENGTH = (0.88, 0.16), (0.19, 0.26), (0.15, 0.3), (11.5, 3)
+FAMILIAR_LIKENESS, FAMILIAR_PACE = (0.75, 0.5), (0.25, -0.5)
+CHANCE = 0.8
+"""How much of its standing a single pulse may owe to chance."""
 
 
 class PulseJudge:
     def __init__(self, optical: bool) -> None:
-        self._marks = [optical or "asymmetry" not in name for name in MARKS]
-        self._shapes = History(PEERS, np.zeros((PEERS, SHAPE_LENGTH)))
-        self._sizes = History.filled(PEERS)
-        self._evidence = History(CONTEXT - 1, np.full((CONTEXT - 1, 5), np.nan))
-        self._signs = History.filled(1)
-        self._places = History.filled(1, -LONGEST_CYCLE, int)
+        self._optical = optical
+        self._peers: deque[Shape] = deque(maxlen=PEERS)
+        self._standings: deque[float] = deque(maxlen=CONTEXT)
+        self._proven: list[Shape] = []
+        self._run = 0
 
-    def rate(self, slopes: Slopes, first: int, upstrokes: Ints, signs: Floats) -> Floats:
-        """The quality of each upstroke. `first` is the place of `slopes` in the whole signal."""
-        starts = upstrokes - BEFORE
-        smooth = sliding(slopes.smooth, SHAPE_LENGTH)[starts]
-        rough = sliding(slopes.raw, SHAPE_LENGTH)[starts] - smooth
-        shapes = smooth - smooth.mean(axis=1, keepdims=True)
-        sizes = np.sqrt(_dot(shapes, shapes)) + TINY
-        likeness = self._likeness(shapes * (signs / sizes)[:, None], sizes)
-        roughness = np.sqrt(_dot(rough, rough)) / sizes
-        places = upstrokes + first
-        lengths = np.minimum(places - self._places.delay(places), LONGEST_CYCLE)
-        cycles = measure_cycles(slopes, upstrokes - lengths, upstrokes, signs)
-        asymmetry = self._asymmetry(cycles, roughness, signs)
-        usual = self._usual(sizes, likeness, asymmetry, cycles.fall, cycles.length)
+    def rate(self, shape: Shape) -> float:
+        """From 0 to 1."""
+        peers = self._peers
+        while peers and peers[0].size < FAINT_SHARE * shape.size:
+            peers.popleft()
+            self._standings.clear()
+        if peers and shape.sign != peers[-1].sign:  # Only a symmetric wave flips its polarity.
+            peers.clear()
+            self._standings.append(0)
+        quality = self._by_itself(shape) if len(peers) > 1 else 0.0
+        peers.append(shape)
+        self._run = self._run + 1 if quality >= GOOD_QUALITY else 0
+        if self._run >= PROVING_RUN:
+            self._proven = list(peers)
+        elif quality < GOOD_QUALITY and self._proven and shape.peak - self._proven[-1].peak < PROOF_LASTS:
+            quality = max(quality, self._as_familiar(shape))
+        return 0.0 if shape.missing > MOST_MISSING or quality < 0 else min(quality, 1.0)
 
-        measures = np.vstack([likeness, roughness, asymmetry, usual])
-        lowest = ((measures - _ZERO) / (_FULL - _ZERO))[self._marks].min(axis=0)
-        quality: Floats = np.fmax(lowest, 0).clip(0, 1)  # Without peers a mark is NaN, which counts as 0.
-        quality[sliding(slopes.missing, SHAPE_LENGTH)[starts].sum(axis=1) > MOST_MISSING] = 0
-        return quality
+    def _by_itself(self, shape: Shape) -> float:
+        likeness = _likenesses(shape, self._peers)[-2]
+        asymmetry = _asymmetry(shape, likeness) if self._optical else math.inf
+        self._standings.append(
+            min(
+                _mark(likeness, USUAL_LIKENESS),
+                _mark(asymmetry, USUAL_ASYMMETRY),
+                _mark(shape.fall, USUAL_FALL),
+                _mark(shape.length, USUAL_LENGTH),
+            )
+        )
+        count = len(self._standings)
+        usual = sorted(self._standings)[(count - 1) // 3] - CHANCE / count**2
+        return min(
+            usual, _mark(likeness, LIKENESS), _mark(shape.roughness, ROUGHNESS), _mark(asymmetry, ASYMMETRY)
+        )
 
-    def _likeness(self, shapes: Floats, sizes: Floats) -> Floats:
-        """The correlation with the second most similar peer, less a little for a difference in size."""
-        count = len(sizes)
-        peer_shapes = self._shapes.extend(shapes)
-        peer_sizes = sliding(self._sizes.extend(sizes), count)[:PEERS]
-        correlations = np.array([_dot(shapes, peer_shapes[lag : lag + count]) for lag in range(PEERS)])
-        mismatch = (sizes - peer_sizes) / (sizes + peer_sizes)
-        likeness: Floats = np.sort(correlations - 0.4 * mismatch * mismatch, axis=0)[-2]
-        likeness[peer_sizes[-2] < FAINT_SHARE * sizes] = np.nan
-        return likeness
-
-    def _asymmetry(self, cycles: Cycles, roughness: Floats, signs: Floats) -> Floats:
-        """A steep rise and a slow fall, or else a narrow top over a wide trough, or a little of both."""
-        # A fast pulse has little time to fall in, so less is asked of it.
-        steep = cycles.slope_skew / np.interp(cycles.length, [14, 26], [0.35, 1.35])
-        # Wide vessels, and boards that filter hard, give a spike that falls as fast as it rises. A blinking
-        # lamp's spikes have sharp edges. Slow flicker looks spiky here, because the drift is taken out.
-        spike = np.abs(cycles.wave_skew)
-        lone_spike = spike - np.interp(cycles.length, [38, 95], [0.38, 0.9]) - 3 * (roughness - 0.7).clip(0)
-        asymmetry: Floats = np.maximum(steep + (spike - 0.35).clip(0, 0.15), 2 * lone_spike)
-        asymmetry[self._signs.delay(signs) == -signs] = -1  # Only a symmetric wave flips its polarity.
-        return asymmetry
-
-    def _usual(self, sizes: Floats, *measures: Floats) -> Floats:
-        """For each measure, the value that two thirds of the last few pulses reach."""
-        known = self._evidence.extend(np.column_stack([sizes, *measures]))
-        windows = known.T[:, np.arange(len(sizes))[:, None] + np.arange(CONTEXT)]
-        is_void = (windows[0] < FAINT_SHARE * sizes[:, None]) | np.isnan(windows[1])
-        windows = np.sort(np.where(is_void, np.nan, windows[1:]))
-        counts = np.isfinite(windows).sum(axis=2, keepdims=True)
-        usual: Floats = np.take_along_axis(windows, (counts - 1) // 3, axis=2)[:, :, 0]
-        usual[:2] -= _CHANCE / counts[0, :, 0].clip(1) ** 2
-        return usual
+    def _as_familiar(self, shape: Shape) -> float:
+        likeness = _likenesses(shape, self._proven)[-1]
+        pace = min(abs(math.log(shape.length / proven.length)) for proven in self._proven)
+        return min(
+            _mark(likeness, FAMILIAR_LIKENESS), _mark(pace, FAMILIAR_PACE), _mark(shape.roughness, ROUGHNESS)
+        )
 
 
-def _dot(left: Floats, right: Floats) -> Floats:
-    products: Floats = np.einsum("ij,ij->i", left, right)
-    return products
+def _mark(value: float, scale: tuple[float, float]) -> float:
+    return GOOD_QUALITY + (value - scale[0]) / scale[1]
+
+
+def _likenesses(shape: Shape, peers: Iterable[Shape]) -> list[float]:
+    """The correlation with each peer, less a little for a difference in size. The best comes last."""
+    likenesses = []
+    outline, size = shape.outline, shape.size
+    for peer in peers:
+        apart, ratio = math.dist(outline, peer.outline) / size, peer.size / size
+        mismatch = (1 - ratio) / (1 + ratio)
+        likenesses.append((1 + ratio * ratio - apart * apart) / (2 * ratio) - 0.4 * mismatch * mismatch)
+    likenesses.sort()
+    return likenesses
+
+
+def _asymmetry(shape: Shape, likeness: float) -> float:
+    """A steep rise and a slow fall, or else a narrow top over a wide trough, or a little of both."""
+    # A fast pulse has little time to fall in, so less is asked of it.
+    steep = shape.slope_skew / _between(0.35 + (shape.length - 14) / 12, 0.35, 1.35)
+    # Wide vessels, and boards that filter hard, give a spike that falls as fast as it rises. A blinking
+    # lamp's spikes have sharp edges. Slow flicker looks spiky here, because the drift is taken out.
+    spike = abs(shape.wave_skew)
+    of_flicker = _between(0.38 + (shape.length - 38) / 110, 0.38, 0.9)
+    # A filter that rings even makes the fall the steeper. That counts only in a shape that is very steady.
+    steadiness = _between((likeness - 0.95) / 0.03, 0, 1)
+    lopsided = math.hypot(spike, steadiness * shape.slope_skew) + 0.08 * steadiness
+    edges = 3 * _between(shape.roughness - 0.7, 0, 1)
+    return max(steep + _between(spike - edges - 0.35, 0, 0.15), 2 * (lopsided - edges - of_flicker))
+
+
+def _between(value: float, lowest: float, highest: float) -> float:
+    return lowest if value < lowest else highest if value > highest else value

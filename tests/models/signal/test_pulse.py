@@ -8,6 +8,7 @@ from scipy import signal
 
 from benchmarks.accuracy.harness import match
 from benchmarks.pulse import detect
+from pulsegate.gateway.risk.thresholds import STEADY_PULSES
 from pulsegate.models.signal.pulse import GOOD_QUALITY, PulseDetector
 from pulsegate.simulators.patient import VirtualPatient
 from pulsegate.simulators.scenarios import Phase, Scenario
@@ -58,6 +59,47 @@ def test_a_dicrotic_wave_does_not_double_a_slow_rate(delay_s):
     assert np.diff(good_times_s(samples))[-20:] == pytest.approx([2] * 20, abs=0.02)
 
 
+@pytest.mark.parametrize(("delay_s", "height"), [(0.3, 0.8), (0.36, 1.0), (0.42, 0.9)])
+def test_a_tall_second_wave_is_no_pulse(delay_s, height):
+    samples = bumps(np.arange(3000) / 100, [0.2, 0.2 + delay_s], [1, height], [0.05, 0.06], period_s=1.1)
+    assert np.diff(detect(samples, 100).time_s)[1:] == pytest.approx(1.1, abs=0.02)
+
+
+def test_a_fast_pulse_whose_height_alternates_is_not_halved():
+    samples = bumps(np.arange(3000) / 100, [0.15, 0.55], [1, 0.75], [0.04, 0.04], period_s=0.8)
+    assert np.diff(detect(samples, 100).time_s)[1:] == pytest.approx(0.4, abs=0.02)
+
+
+@pytest.mark.parametrize("rate_bpm", [55, 75])
+def test_a_filter_that_rings_gives_each_pulse_once(rate_bpm):
+    patient = take(Phase(rate_bpm=rate_bpm))
+    ringing = patient.ppg + 4 * signal.lfilter(*signal.iirpeak(3, 2, fs=100), patient.ppg)
+    found_s = good_times_s(ringing)
+    assert count_pairs(patient.beat_times_s + 0.3, found_s) == len(found_s) > 0.8 * len(patient.beat_times_s)
+
+
+@pytest.mark.parametrize("rate_hz", [25, 100])
+def test_a_sensor_that_starts_from_zero_costs_at_most_one_pulse(rate_hz):
+    counts = 120_000 - 600 * take(rate_hz=rate_hz).ppg
+    settling = 1 - np.exp(-np.arange(len(counts)) / rate_hz / 0.04)
+    assert len(good_times_s(counts * settling, rate_hz)) >= len(good_times_s(counts, rate_hz)) - 1
+
+
+def test_pulses_are_good_again_at_once_after_a_bout_of_movement():
+    samples = take().ppg
+    clean_s = good_times_s(samples)
+    samples[1500:2000] += 2 * _band(np.random.default_rng(0).normal(size=500), 100)
+    assert count_pairs(clean_s[clean_s > 21], good_times_s(samples)) >= (clean_s > 21).sum() - 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_noise_that_takes_the_place_of_a_pulse_gives_no_run_of_good_ones(seed):
+    noise = _band(np.random.default_rng(seed).normal(size=6000), 100)
+    pulses = detect(np.concatenate([take().ppg, noise]), 100)
+    is_good = pulses.quality[pulses.time_s > 40.5] >= GOOD_QUALITY
+    assert np.convolve(is_good, np.ones(STEADY_PULSES)).max() < STEADY_PULSES
+
+
 @pytest.mark.parametrize("rate_bpm", [60, 100])
 def test_a_board_that_filters_hard_and_clips_still_gives_good_pulses(rate_bpm):
     patient = take(Phase(rate_bpm=rate_bpm))
@@ -85,7 +127,7 @@ def test_decides_promptly_and_never_goes_back():
     for end in range(5, len(samples), 5):
         decided_s = detector.decided_s
         assert (detector.push(samples[end - 5 : end]).time_s >= decided_s).all()
-        assert end / 130 < 4.4 or end / 130 - detector.decided_s <= 1.25
+        assert end / 130 < 4.4 or end / 130 - detector.decided_s <= 1.1
 
 
 @pytest.mark.parametrize("length", [0, 1, 20])
@@ -153,3 +195,9 @@ def test_capnobase_has_under_one_error_in_a_thousand(data_dir):
         errors += len(truth_s) + len(found_s) - 2 * count_pairs(truth_s, found_s)
         pulses += len(truth_s)
     assert errors < pulses / 1000
+
+
+def test_a_real_pulsesensor_that_rings(data_dir):
+    samples = np.loadtxt(data_dir / "odd-files/pulse_ringing.csv")
+    assert len(detect(samples, 100).time_s) == pytest.approx(24, abs=1)
+    assert 60 / np.diff(good_times_s(samples)).mean() == pytest.approx(59, abs=1)
