@@ -17,6 +17,14 @@ from pulsegate.common.errors import InputError
 T = TypeVar("T")
 
 MAX_FILE_BYTES = 2**20
+MAX_KEY_PARTS = 16
+MAX_TABLES = 30_000
+"""Counted by dots, brackets and braces. The parser takes about a kilobyte for each."""
+_TEXT_OR_COMMENT = re.compile(
+    r'"""(?:[^"\\]|\\.|"(?!""))*+(?:"{3,5})?|"(?:[^"\\\n]|\\.)*+"?'
+    r"|'''(?:[^']|'(?!''))*+(?:'{3,5})?|'[^'\n]*+'?|#[^\n]*+",
+    re.DOTALL,
+)
 _TYPE_WORDS = {
     "int": "a whole number",
     "float": "a number",
@@ -34,7 +42,8 @@ def read_toml(path: Path, settings_type: type[T]) -> T:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise InputError(f"{path} is larger than 1 MiB, so it is no settings file")
-        table = tomllib.loads(content.decode("utf-8-sig"))
+        _check_nesting(text := content.decode("utf-8-sig"), path)
+        table = tomllib.loads(text)
         return msgspec.convert(table, settings_type, dec_hook=lambda _, text: _resolve(text, path.parent))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
@@ -45,6 +54,17 @@ def read_toml(path: Path, settings_type: type[T]) -> T:
     except (ValueError, RecursionError) as error:
         hint = '. Write text in "straight quotes", and true or false' * str(error).startswith("Invalid value")
         raise InputError(f"{path} is not valid TOML: {error}{hint}") from error
+
+
+def _check_nesting(text: str, path: Path) -> None:
+    """The parser's memory grows with the square of a dotted key's length, so this comes before it."""
+    bare = _TEXT_OR_COMMENT.sub("", text)
+    if any(key.count(".") >= MAX_KEY_PARTS for key in re.findall(r"[^=,\n]+", bare)):
+        raise InputError(f"{path} has a key of more than {MAX_KEY_PARTS} dotted parts, which no setting has")
+    if sum(map(bare.count, ".[{")) > MAX_TABLES:
+        raise InputError(
+            f"{path} has more than {MAX_TABLES} tables, lists and dotted keys, so it is no settings file"
+        )
 
 
 def _resolve(text: object, folder: Path) -> Path:

@@ -66,12 +66,20 @@ def load(tmp_path):
         ("a = " + "9" * 5000, "not valid TOML"),
         (HEAD.encode("utf-16"), "Save it as UTF-8"),
         (b"#" * 2**21, "larger than 1 MiB"),
+        ("a" + ".a" * 20_000 + " = 1", "more than 16 dotted parts"),
+        ("[a" + '."a=,"' * 8000 + "]", "more than 16 dotted parts"),
+        ("".join(f"[a{number}.b.c]\n" for number in range(20_000)), "more than 30000 tables"),
     ],
     ids=lambda value: ascii(value)[-30:],
 )
 def test_a_mistake_is_named(load, text, message):
     with pytest.raises(InputError, match=re.escape(message)):
         load(text)
+
+
+def test_dots_in_texts_and_comments_are_no_keys(load):
+    name = "a." * 30 + "a"
+    assert load(f'# {name}\ndevice = "{name}" # it\'s {name}\n').device == name
 
 
 def test_a_file_saved_on_windows_reads_the_same(load):
