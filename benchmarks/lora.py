@@ -82,7 +82,7 @@ def measure_path(folder: Path, stack: ExitStack) -> None:
 
     config = LoraConfig(radio="rylr998", region="US915", port=near.port, key_file=key_file)
     link = stack.enter_context(closing(LoraLink(config, folder, LinuxBoard(), Mqtt())))
-    daemon: Any = SimpleNamespace(device="pi1", origin="simulated")
+    daemon: Any = SimpleNamespace(device="pi1", origin="simulated", lag_s=0)
     link.start(daemon)
     alarm = Alarm(
         id="a", kind="asystole", state="raised", level=Level.HIGH, reason="asystole", onset_offset_s=0

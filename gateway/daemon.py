@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pulsegate.gateway.journal import Draft, Journal
 from pulsegate.gateway.monitor import Event, Monitor
 from pulsegate.gateway.part import Part
-from pulsegate.gateway.protocol.messages import Body
+from pulsegate.gateway.protocol.messages import RISK_VALID_S, Body, Level, Risk
 from pulsegate.gateway.protocol.status import SensorStatus, Status
 from pulsegate.gateway.timeline import Timeline
 from pulsegate.sensors.chunks import Chunk, SensorHealth, Waveform
@@ -20,11 +20,12 @@ log = logging.getLogger(__name__)
 STATUS_REFRESH_S = 1.0
 FAILURE_SHOWN_S = 120.0
 """Of signal, from the last failure of a part. Each does its work more often than this."""
+BEHIND = f"it is more than {RISK_VALID_S} s behind the sensors: something else is using up the CPU"
 VERSION = version("pulsegate")
 
 
 class Daemon:
-    """`stop` and `status` are for any thread; the rest belongs to the one that calls `run`."""
+    """`stop`, `now` and `status` are for any thread; the rest belongs to the one that calls `run`."""
 
     def __init__(self, monitor: Monitor, journal: Journal, timeline: Timeline, parts: Sequence[Part]) -> None:
         self.monitor = monitor
@@ -65,7 +66,9 @@ class Daemon:
     def publish(self, events: Sequence[Event]) -> None:
         if messages := [(event.body, event.time_s) for event in events if isinstance(event.body, Body)]:
             is_synced = self._timeline.is_synced()
-            self._journal.append([Draft(body, self.time_of(time_s), is_synced) for body, time_s in messages])
+            self._journal.append(
+                [Draft(body, self.time_of(at_s), is_synced, self._age_of(at_s)) for body, at_s in messages]
+            )
         for part in self._parts if events else ():
             with self._shielded(part):
                 part.on_events(events)
@@ -73,9 +76,27 @@ class Daemon:
     def time_of(self, time_s: float) -> datetime:
         return self._timeline.time_of(float(time_s), float(self.signal_s))
 
+    def now(self) -> datetime:
+        return self._timeline.now()
+
+    @property
+    def lag_s(self) -> float:
+        """How far the Monitor is behind the sensors."""
+        return self._age_of(self.signal_s) or 0.0
+
+    def still_true(self, bodies: Iterable[Body]) -> list[Body]:
+        """For a part that shows messages as the present: without a "low" that is out of date already."""
+        is_behind = self.lag_s > RISK_VALID_S
+        return [
+            body for body in bodies if not (is_behind and isinstance(body, Risk) and body.level == Level.LOW)
+        ]
+
     def status(self) -> Status:
         """What the sensors and the parts say. The MQTT link adds the journal's figures."""
         return self._status
+
+    def _age_of(self, time_s: float) -> float | None:
+        return self._timeline.age_of(float(time_s), float(self.signal_s))
 
     def _feed(self, chunk: Chunk) -> None:
         self.signal_s = max(self.signal_s, chunk.end_s if isinstance(chunk, Waveform) else chunk.time_s)
@@ -87,6 +108,9 @@ class Daemon:
                 part.on_chunk(chunk)
 
     def _own_status(self) -> Status:
+        problems = {name: self._failures[name][1] for name in self._failures if self._is_failing(name)}
+        if self.has_started and self.lag_s > RISK_VALID_S:
+            problems["daemon"] = BEHIND
         return Status(
             device=self.device,
             state="online",
@@ -97,7 +121,7 @@ class Daemon:
             sensors={
                 name: SensorStatus(health.state, health.detail) for name, health in self._health.items()
             },
-            problems={name: self._failures[name][1] for name in self._failures if self._is_failing(name)},
+            problems=problems,
         )
 
     def _refresh_status(self) -> None:

@@ -14,6 +14,7 @@ from pulsegate.common.systemd import Notifier
 from pulsegate.gateway.config import Config, load_config
 from pulsegate.gateway.control.control import Control
 from pulsegate.gateway.daemon import Daemon
+from pulsegate.gateway.handover import follow_enrolment
 from pulsegate.gateway.indicator import Indicator
 from pulsegate.gateway.journal import Journal
 from pulsegate.gateway.lora.link import LoraLink
@@ -28,10 +29,10 @@ from pulsegate.gateway.risk.exercise_part import ExercisePart
 from pulsegate.gateway.risk.rules import load_rules
 from pulsegate.gateway.service_parts import Controlled, Indicated, SensorLog, Supervised
 from pulsegate.gateway.timeline import LiveTimeline, Timeline
-from pulsegate.sensors.chunks import SignalKind, Source
+from pulsegate.sensors.chunks import SignalKind
 from pulsegate.sensors.config import SensorsConfig
 from pulsegate.sensors.linux import LinuxBoard
-from pulsegate.sensors.sampler import open_source
+from pulsegate.sensors.sampler import LiveSource, open_source
 
 log = logging.getLogger(__name__)
 
@@ -87,12 +88,13 @@ def open_gateway(
 
 
 def run_service(
-    config_file: Path, open_sensors: Callable[[SensorsConfig, Path], Source] = open_source
+    config_file: Path, open_sensors: Callable[[SensorsConfig, Path], LiveSource] = open_source
 ) -> None:
     """Monitor real sensors until SIGTERM or Ctrl-C. SIGHUP reloads limits, profile and rules."""
     config = load_config(config_file)
     if not (config.mqtt or config.lora or config.indicator.pins):
         raise InputError(f"{config_file} names no way to pass on an alarm. Add [mqtt], [lora] or [indicator]")
+    follow_enrolment(config, config_file)
     with ExitStack() as stack:
         # The sensors come first, so that they are already being read while the models load.
         source = stack.enter_context(closing(open_sensors(config.sensors, config.state_dir)))
@@ -103,8 +105,9 @@ def run_service(
             indicator = Indicator(config.indicator, LinuxBoard(config.sensors.gpio).gpio())
             parts.append(Indicated(stack.enter_context(closing(indicator))))
         parts.append(Supervised(Notifier(), expects_waveforms=bool(source.signals - {"cuff"})))
+        timeline = LiveTimeline(sampled_s=source.clock.now_s)
         daemon, control, _ = stack.enter_context(
-            open_gateway(config, source.signals, "live", LiveTimeline(), parts, config_file)
+            open_gateway(config, source.signals, "live", timeline, parts, config_file)
         )
         with handling(STOP_SIGNALS, daemon.stop), handling([signal.SIGHUP], control.request_reload):
             log.info("Monitoring as %s, with state in %s", config.device, config.state_dir)

@@ -75,10 +75,11 @@ class Indicated(Part):
         self._indicator = indicator
 
     def start(self, daemon: Daemon) -> None:
+        self._daemon = daemon
         self._indicator.start()
 
     def on_events(self, events: Sequence[Event]) -> None:
-        for body in bodies_of(events):
+        for body in self._daemon.still_true(bodies_of(events)):
             self._indicator.show(body)
 
 

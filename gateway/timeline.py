@@ -22,27 +22,45 @@ def clock_is_synced() -> bool:
 
 class Timeline(Protocol):
     def time_of(self, time_s: float, newest_s: float) -> datetime:
-        """The date of `time_s`, when the signal has reached `newest_s`."""
+        """The date of `time_s`, when the Monitor has reached `newest_s`."""
+
+    def age_of(self, time_s: float, newest_s: float) -> float | None:
+        """How many seconds ago that was. None for a recording."""
+
+    def now(self) -> datetime: ...
 
     def is_synced(self) -> bool: ...
 
 
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
 @dataclass(frozen=True)
 class LiveTimeline:
-    """The newest sample is from now, so dates follow a clock that is set while the daemon runs."""
+    """Dates count back from now, so they follow a clock that is set while the daemon runs."""
 
     speed: float = 1.0
-    now: Callable[[], datetime] = lambda: datetime.now(UTC)
+    now: Callable[[], datetime] = _now
     is_synced: Callable[[], bool] = clock_is_synced
+    sampled_s: Callable[[], float] = lambda: 0.0
+    """How far the sensors have come, which a daemon that was frozen or starved has not. A simulator waits."""
 
     def time_of(self, time_s: float, newest_s: float) -> datetime:
-        return self.now() - timedelta(seconds=max(newest_s - time_s, 0) / self.speed)
+        return self.now() - timedelta(seconds=self.age_of(time_s, newest_s))
+
+    def age_of(self, time_s: float, newest_s: float) -> float:
+        return max(max(self.sampled_s(), newest_s) - time_s, 0) / self.speed
 
 
 @dataclass(frozen=True)
 class ReplayTimeline:
     start: datetime
     is_synced: Callable[[], bool] = clock_is_synced
+    now: Callable[[], datetime] = _now
 
     def time_of(self, time_s: float, newest_s: float) -> datetime:
         return self.start + timedelta(seconds=time_s)
+
+    def age_of(self, time_s: float, newest_s: float) -> None:
+        return None

@@ -33,7 +33,7 @@ def chunks(journal: Journal) -> Iterator[Chunk]:
                 yield replace(chunk, time_s=start_s + chunk.time_s)
         if not block:
             yield Tick(0.0)  # The daemon obeys commands between chunks.
-            print(journal.position[1], flush=True)
+            print(sum(journal.earlier_streams.values()) + journal.position[1], flush=True)
 
 
 def main(state_dir: Path, url: str, start: datetime) -> None:

@@ -1,4 +1,4 @@
-"""A journal's files: `{state}/journal/{source}/{device}/{number}.sqlite`, one for each stream."""
+"""A journal's files: `{state}/journal/{source}/{device}/{number}.sqlite`, a new one after each failure."""
 
 import errno
 import fcntl

@@ -1,7 +1,9 @@
 """Numbers and keeps messages, and goes on when the card is full or damaged.
 
+Every start begins a new stream. No file can prove that it is not an earlier copy of itself, or has not lost
+its end, and going on under the old stream would then give a used seq to a new message.
+
 A store that fails is retired: it takes nothing new, its backlog still goes out, and a new stream begins.
-Going on under the old stream would be unsafe, because a restart could not know which seqs were used.
 """
 
 import logging
@@ -11,6 +13,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, NamedTuple, Self
 
@@ -19,6 +22,7 @@ import msgspec
 from pulsegate.common.errors import InputError
 from pulsegate.common.settings import Settings
 from pulsegate.gateway.journal.files import StoreFolder
+from pulsegate.gateway.journal.reserve import MAX_ENTRIES, Kept, Reserve
 from pulsegate.gateway.journal.store import BATCH_ROWS, Entry, Store, is_damage
 from pulsegate.gateway.protocol import wire
 from pulsegate.gateway.protocol.messages import RISK_VALID_S, Alarm, Body, Envelope, Origin, Risk
@@ -31,6 +35,7 @@ KEEP_RETIRED_S = 86_400.0
 """For receivers to repair their gaps in the old stream."""
 AGE_CHECK_S = 600.0
 MARKS_PER_COMMIT = 2000
+EARLIER_STREAMS = 30
 
 _decode_alarm = msgspec.json.Decoder(Alarm).decode
 
@@ -47,6 +52,8 @@ class Draft(NamedTuple):
     body: Body
     time: datetime
     time_synced: bool
+    age_s: float | None = None
+    """How long ago `time` was. Only live data has one."""
 
 
 class Journal:
@@ -68,7 +75,10 @@ class Journal:
         self._clock = clock
         self._lock = threading.Lock()
         self._folder = StoreFolder(state_dir, device, origin)
+        self._reserve = Reserve(self._folder.path / "reserve")
+        self._opened_s = clock()
         self._alarms: dict[str, Alarm] = {}
+        self._has_unsaved_alarms = False
         self._stores: list[Store] = []
         """Oldest first. Only the last takes new messages."""
         self._dropped_with_removed = 0
@@ -89,6 +99,22 @@ class Journal:
         """The present stream and its last seq."""
         store = self._stores[-1]
         return store.stream, store.last_seq
+
+    @property
+    def name(self) -> str:
+        """Random, and the same after a restart."""
+        return self._stores[-1].first_stream
+
+    @property
+    def elapsed_s(self) -> float:
+        return self._clock() - self._opened_s
+
+    @property
+    def earlier_streams(self) -> dict[str, int]:
+        """The last seq of each of the latest, oldest first."""
+        with self._lock:
+            ends = [end for store in self._stores for end in store.stream_ends(EARLIER_STREAMS + 1).items()]
+            return dict([end for end in ends if end[0] != self._stores[-1].stream][-EARLIER_STREAMS:])
 
     @property
     def backlog(self) -> int:
@@ -122,6 +148,7 @@ class Journal:
             alarms = [draft.body for draft in drafts if isinstance(draft.body, Alarm)]
             self._alarms |= {alarm.id: alarm for alarm in alarms}
             self._alarms = {key: alarm for key, alarm in self._alarms.items() if alarm.state != "cleared"}
+            self._has_unsaved_alarms |= bool(alarms)
             self._return_to_card()
             if self._clock() >= self._remove_retired_at_s:
                 self._remove_drained()
@@ -129,8 +156,11 @@ class Journal:
                 store = self._stores[-1]
                 entries = [self._number(draft, store, step) for step, draft in enumerate(drafts, 1)]
                 with self._surviving(store):
-                    store.append(entries, self._runtime_s, self._encoded_alarms() if alarms else None)
+                    open_alarms = self._encoded_alarms() if self._has_unsaved_alarms else None
+                    store.append(entries, self._runtime_s, open_alarms)
+                    self._has_unsaved_alarms = False
                     break
+            self._fill_reserve()
             self.present_risk = next((e for e in entries[::-1] if e.topic == Risk.topic), self.present_risk)
             with self._surviving(store):
                 self._enforce_caps(store)
@@ -145,20 +175,45 @@ class Journal:
         return sorted(entries, key=lambda entry: entry.topic != Alarm.topic)
 
     def newest_pending(self, topic: str, after_seq: int, limit: int) -> list[Entry]:
-        """The latest undelivered messages of one topic in the present stream, oldest first."""
+        """The latest pending messages of one topic, oldest first. `after_seq` is of the present stream."""
         with self._lock, self._surviving(self._stores[-1]):
             return self._stores[-1].newest_pending(topic, after_seq, limit)
         return []
+
+    def has_undelivered_alarms(self) -> bool:
+        with self._lock:
+            for store in self._stores:
+                with self._surviving(store):
+                    if store.undelivered_alarms(1):
+                        return True
+        return False
+
+    def defer(self, entry: Entry) -> None:
+        """It stays undelivered, but is not pending until `recall`."""
+        with self._lock:
+            for store in self._holders_of(entry.stream):
+                with self._surviving(store):
+                    store.defer(entry)
+
+    def recall(self, topic: str, limit: int = BATCH_ROWS) -> int:
+        """Make the newest deferred messages of a topic pending again. Returns how many that was."""
+        count = 0
+        with self._lock:
+            for store in self._stores[::-1]:
+                with self._surviving(store):
+                    count += store.recall(topic, limit - count)
+        return count
 
     def mark_delivered(self, entries: Sequence[Entry]) -> None:
         with self._lock:
             self._uncommitted_marks += len(entries)
             for store in self._stores:
                 with self._surviving(store):
-                    store.mark_delivered(entry for entry in entries if entry.stream == store.stream)
+                    store.mark_delivered(entry for entry in entries if store.holds_stream(entry.stream))
                     if self._uncommitted_marks >= MARKS_PER_COMMIT:
                         store.commit()
             self._uncommitted_marks %= MARKS_PER_COMMIT
+            self._fill_reserve()
 
     def requeue(self, stream: str, first_seq: int, last_seq: int) -> Iterator[list[tuple[int, int]]]:
         """Queue a range again, one short step at a time. Each step yields the ranges that are gone."""
@@ -168,10 +223,9 @@ class Journal:
         while first_seq <= last_seq:
             held: list[int] = []
             with self._lock:
-                for store in self._stores:
-                    if store.stream == stream:
-                        with self._surviving(store):
-                            held = store.requeue(first_seq, last_seq)
+                for store in self._holders_of(stream):
+                    with self._surviving(store):
+                        held = store.requeue(stream, first_seq, last_seq)
             end_seq = held[-1] if len(held) == BATCH_ROWS else last_seq
             edges = zip([first_seq - 1, *held], [*held, end_seq + 1], strict=True)
             yield [(before + 1, after - 1) for before, after in edges if after - before > 1]
@@ -207,14 +261,40 @@ class Journal:
             try:
                 try:
                     store.load()
+                    store.begin_stream()
                 finally:
                     self._alarms = {alarm.id: alarm for alarm in map(_decode_alarm, store.open_alarms())}
                 is_usable = True
             except (sqlite3.Error, msgspec.DecodeError) as error:
                 self._note_failure(path, error)
                 store.retire(damaged=is_damage(error))
+        in_files = self._stores
         if not is_usable:
             self._begin_stream(try_card=True)
+        self._empty_reserve(in_files)
+
+    def _empty_reserve(self, in_files: list[Store]) -> None:
+        """Take back what the last run could keep nowhere else."""
+        if self.origin == "live":
+            self._reserve.take_room()
+        kept = self._reserve.kept
+        if kept.open_alarms is not None:
+            self._alarms, self._has_unsaved_alarms = {alarm.id: alarm for alarm in kept.open_alarms}, True
+        for stream, entries in groupby(kept.entries, lambda entry: entry.stream):
+            if not any(store.holds_stream(stream) for store in in_files):
+                store = Store(None, stream)
+                store.append(list(entries), 0.0, None)
+                self._stores.insert(-1, store)
+
+    def _fill_reserve(self) -> None:
+        in_memory = [store for store in self._stores if store.path is None]
+        if self.origin == "live" and (in_memory or self._reserve.kept != Kept()):
+            entries = [entry for store in in_memory for entry in store.undelivered_alarms(MAX_ENTRIES)]
+            is_saved = self.is_durable and not self._has_unsaved_alarms
+            self._reserve.keep(Kept(entries, None if is_saved else list(self._alarms.values())))
+
+    def _holders_of(self, stream: str) -> list[Store]:
+        return [store for store in self._stores if store.holds_stream(stream)]
 
     def _begin_stream(self, *, try_card: bool) -> None:
         for older in self._stores:
@@ -239,6 +319,8 @@ class Journal:
             return
         self._stores[-1].close()
         self._stores = [*self._stores[:-1], on_card]
+        if self.origin == "live":
+            self._reserve.take_room()
 
     @contextmanager
     def _surviving(self, store: Store) -> Iterator[None]:
@@ -251,7 +333,7 @@ class Journal:
             store.retire(damaged=is_damage(error))
             if store is self._stores[-1]:
                 # A file that fails at once would be followed by endless others.
-                self._begin_stream(try_card=is_damage(error) and store.last_seq > 0)
+                self._begin_stream(try_card=is_damage(error) and not store.is_empty)
 
     def _note_failure(self, path: Path, error: Exception) -> None:
         if str(error) != self._failure:
@@ -278,6 +360,7 @@ class Journal:
             valid_until=draft.time + timedelta(seconds=RISK_VALID_S)
             if isinstance(draft.body, Risk)
             else None,
+            elapsed_s=None if draft.age_s is None else round(self.elapsed_s - draft.age_s, 2),
         )
         return Entry(store.stream, envelope.seq, draft.body.topic, wire.encode(envelope, draft.body))
 

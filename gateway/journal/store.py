@@ -1,8 +1,12 @@
-"""One stream of messages in one SQLite database."""
+"""Streams of messages, one after another, in one SQLite database.
+
+The column `seq` holds a message's position in the file. Its own seq counts from the start of its stream.
+"""
 
 import secrets
 import sqlite3
 import zlib
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -10,20 +14,22 @@ from typing import Any, NamedTuple
 
 from pulsegate.common.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PAGE_BYTES = 2048
 """Each commit rewrites a few whole pages, so small ones spare the card."""
 BATCH_ROWS = 500
 
-_SCHEMA = f"""
+_SCHEMA = """
 BEGIN;
 CREATE TABLE header (stream TEXT NOT NULL, dropped INTEGER NOT NULL);
 CREATE TABLE messages (seq INTEGER PRIMARY KEY, topic TEXT, runtime_s REAL, crc INTEGER, payload BLOB);
 CREATE TABLE outbox (lane INTEGER, seq INTEGER, topic TEXT, PRIMARY KEY (lane, seq)) WITHOUT ROWID;
 CREATE TABLE open_alarms (id TEXT PRIMARY KEY, body BLOB) WITHOUT ROWID;
-PRAGMA user_version = {FORMAT_VERSION};
 """
 _LANES = {"alarm": 0, "strip": 1, "risk": 2, "vitals": 2}
+_DEFERRED = 10
+"""Added to the lane of a message that is undelivered, but is not to be sent for now."""
+_IN_LANE = f"lane IN (?1, ?1 + {_DEFERRED}) AND seq = ?2"
 _CARD_TROUBLE = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -48,16 +54,18 @@ class Entry(NamedTuple):
 class Store:
     """Not thread-safe. Any method may raise `sqlite3.Error`, after which `retire` makes it usable again."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, stream: str | None = None) -> None:
         """Open or create the file; without a path, the store lives in memory."""
         self.path = path
         self.retired = False
         self.damaged = False
-        self.stream = secrets.token_hex(8)
+        self.first_stream = stream or secrets.token_hex(8)
         self.dropped = 0
         self.backlog = 0
-        self.last_seq = 0
         self.last_runtime_s = 0.0
+        self._last_position = 0
+        self._set_streams({0: self.first_stream})
+        self._has_unsaved_stream = False
         self._db = sqlite3.connect(path or ":memory:", check_same_thread=False, timeout=0)
         try:
             self._prepare()
@@ -65,54 +73,108 @@ class Store:
             self._db.close()
             raise
 
+    @property
+    def last_seq(self) -> int:
+        return self._last_position - self._starts[-1]
+
+    @property
+    def is_empty(self) -> bool:
+        return self._last_position == 0
+
     def load(self) -> None:
-        """Read the stream's name and end. Apart from opening, as a file that fails here can be salvaged."""
-        self.stream = self._one("SELECT stream FROM header")
+        """Read the streams and their end. Apart from opening, as a file that fails here can be salvaged."""
+        self.first_stream = self._one("SELECT stream FROM header")
         self.dropped = self._one("SELECT dropped FROM header")
+        self._set_streams({0: self.first_stream})
+        if self._one("PRAGMA user_version") > 1:  # Format 1 holds one stream.
+            self._set_streams(dict(self._db.execute("SELECT start, name FROM streams")) or self._names)
         newest = self._db.execute("SELECT seq, runtime_s FROM messages ORDER BY seq DESC LIMIT 1").fetchone()
-        self.last_seq, self.last_runtime_s = newest or (0, 0.0)
+        self._last_position, self.last_runtime_s = newest or (0, 0.0)
         self.backlog = self._one("SELECT count(*) FROM outbox")
+
+    def begin_stream(self) -> None:
+        """Nothing is written until the next `append`. Streams whose messages have all gone are forgotten."""
+        oldest = self._one("SELECT coalesce(min(seq), 1) FROM messages")
+        held = {
+            start: self._names[start]
+            for start in self._starts[max(bisect_left(self._starts, oldest) - 1, 0) :]
+        }
+        self._set_streams(held | {self._last_position: secrets.token_hex(8)})
+        self._has_unsaved_stream = True
+
+    def holds_stream(self, stream: str) -> bool:
+        return stream in self._start_of
+
+    def stream_ends(self, limit: int) -> dict[str, int]:
+        """The last seq of the latest streams, oldest first."""
+        starts = self._starts[-limit:]
+        ends = zip(starts, [*starts[1:], self._last_position], strict=True)
+        return {self._names[start]: end - start for start, end in ends if end > start}
 
     def open_alarms(self) -> list[bytes]:
         return [body for (body,) in self._db.execute("SELECT body FROM open_alarms")]
 
     def append(self, entries: Sequence[Entry], runtime_s: float, alarms: Mapping[str, bytes] | None) -> None:
         """Put entries on the card, together with the open alarms if those have changed."""
+        rows = [(self._position_of(entry), entry.topic, entry.payload) for entry in entries]
         self._db.executemany(
             "INSERT INTO messages VALUES (?, ?, ?, ?, ?)",
-            [(seq, topic, runtime_s, zlib.crc32(payload), payload) for _, seq, topic, payload in entries],
+            [(position, topic, runtime_s, zlib.crc32(payload), payload) for position, topic, payload in rows],
         )
         self._db.executemany(
             "INSERT INTO outbox VALUES (?, ?, ?)",
-            [(_LANES[topic], seq, topic) for _, seq, topic, _ in entries],
+            [(_LANES[topic], position, topic) for position, topic, _ in rows],
         )
+        if self._has_unsaved_stream and rows:
+            self._save_stream()
         if alarms is not None:
             self._db.execute("DELETE FROM open_alarms")
             self._db.executemany("INSERT INTO open_alarms VALUES (?, ?)", alarms.items())
         self._db.commit()
-        self.last_seq += len(entries)
+        if rows:
+            self._last_position, self._has_unsaved_stream = rows[-1][0], False
         self.backlog += len(entries)
 
     def pending(self, limit: int, skip_topics: Collection[str]) -> list[Entry]:
         """Alarms, then strips, then the rest, each oldest first."""
         marks = ",".join("?" * len(skip_topics))
-        return self._read_outbox(f"topic NOT IN ({marks}) ORDER BY lane, seq LIMIT ?", *skip_topics, limit)
+        condition = f"lane < {_DEFERRED} AND topic NOT IN ({marks}) ORDER BY lane, seq LIMIT ?"
+        return self._read_outbox(condition, *skip_topics, limit)
 
     def newest_pending(self, topic: str, after_seq: int, limit: int) -> list[Entry]:
+        """After this seq of the present stream, or with 0 in any stream."""
         condition = "lane = ? AND seq > ? AND topic = ? ORDER BY seq DESC LIMIT ?"
-        return self._read_outbox(condition, _LANES[topic], after_seq, topic, limit)[::-1]
+        after = after_seq and self._starts[-1] + after_seq
+        return self._read_outbox(condition, _LANES[topic], after, topic, limit)[::-1]
+
+    def undelivered_alarms(self, limit: int) -> list[Entry]:
+        """The latest, deferred or not, oldest first."""
+        return self._read_outbox(f"lane IN (0, {_DEFERRED}) ORDER BY seq DESC LIMIT ?", limit)[::-1]
 
     def mark_delivered(self, entries: Iterable[Entry]) -> None:
         """Rides along with the next commit: losing it costs only a repeat."""
-        keys = [(_LANES[topic], seq) for _, seq, topic, _ in entries]
-        self.backlog -= self._db.executemany("DELETE FROM outbox WHERE lane = ? AND seq = ?", keys).rowcount
+        keys = [(_LANES[entry.topic], self._position_of(entry)) for entry in entries]
+        self.backlog -= self._db.executemany(f"DELETE FROM outbox WHERE {_IN_LANE}", keys).rowcount
 
-    def requeue(self, first_seq: int, last_seq: int) -> list[int]:
+    def defer(self, entry: Entry) -> None:
+        lane, position = _LANES[entry.topic], self._position_of(entry)
+        self._db.execute(f"UPDATE outbox SET lane = ?1 + {_DEFERRED} WHERE {_IN_LANE}", (lane, position))
+
+    def recall(self, topic: str, limit: int) -> int:
+        """Make the newest of the deferred messages due again. Returns how many that was."""
+        newest = "SELECT seq FROM outbox WHERE lane = ?1 AND topic = ?2 ORDER BY seq DESC LIMIT ?3"
+        keys = self._db.execute(newest, (_LANES[topic] + _DEFERRED, topic, limit)).fetchall()
+        self._recall([(_LANES[topic], position) for (position,) in keys])
+        return len(keys)
+
+    def requeue(self, stream: str, first_seq: int, last_seq: int) -> list[int]:
         """Put the next batch of this range back into the outbox, and say which messages those were."""
+        start = self._start_of[stream]
+        end = min([start + last_seq, *self._starts[self._starts.index(start) + 1 :]])
         query = "SELECT seq, topic FROM messages WHERE seq BETWEEN ? AND ? ORDER BY seq LIMIT ?"
-        rows = self._db.execute(query, (first_seq, last_seq, BATCH_ROWS)).fetchall()
+        rows = self._db.execute(query, (start + first_seq, end, BATCH_ROWS)).fetchall()
         self.backlog += self._enqueue(rows)
-        return [seq for seq, _ in rows]
+        return [position - start for position, _ in rows]
 
     @property
     def used_bytes(self) -> int:
@@ -161,7 +223,7 @@ class Store:
             PRAGMA temp_store = MEMORY;
             PRAGMA page_size = {PAGE_BYTES};
             PRAGMA journal_mode = WAL;
-            PRAGMA synchronous = FULL;  -- Or a power cut could hand out a seq that was already sent.
+            PRAGMA synchronous = FULL;
             PRAGMA secure_delete = FAST;
             PRAGMA cell_size_check = ON;"""
         )
@@ -169,12 +231,33 @@ class Store:
         if version == 0:
             self._db.executescript(_SCHEMA)
             self._db.execute("INSERT INTO header VALUES (?, 0)", (self.stream,))
+            self._save_stream()
             self._db.commit()
-        elif version != FORMAT_VERSION:
+        elif not 1 <= version <= FORMAT_VERSION:
             raise InputError(
                 f"{self.path} is a journal of format {version}, and this release reads {FORMAT_VERSION}. "
                 "Use the release that wrote it, or move the file away"
             )
+
+    def _set_streams(self, names: dict[int, str]) -> None:
+        """By the position after which each begins."""
+        self._names, self._starts = names, sorted(names)
+        self._start_of = {name: start for start, name in names.items()}
+        self.stream = names[self._starts[-1]]
+
+    def _save_stream(self) -> None:
+        """Within a transaction. This is also all that a file of format 1 needs to become one of format 2."""
+        self._db.execute("CREATE TABLE IF NOT EXISTS streams (start INTEGER PRIMARY KEY, name TEXT NOT NULL)")
+        self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        self._db.execute("DELETE FROM streams WHERE start < ?", (self._starts[0],))
+        self._db.executemany("REPLACE INTO streams VALUES (?, ?)", list(self._names.items())[-2:])
+
+    def _position_of(self, entry: Entry) -> int:
+        return self._start_of[entry.stream] + entry.seq
+
+    def _entry_at(self, position: int, topic: str, payload: bytes) -> Entry:
+        start = self._starts[max(bisect_left(self._starts, position) - 1, 0)]
+        return Entry(self._names[start], position - start, topic, payload)
 
     def _one(self, query: str, *parameters: object) -> Any:
         row = self._db.execute(query, parameters).fetchone()
@@ -196,7 +279,7 @@ class Store:
         entries = []
         for lane, seq, topic, crc, payload in rows:
             if topic in _LANES and isinstance(payload, bytes) and zlib.crc32(payload) == crc:
-                entries.append(Entry(self.stream, seq, topic, payload))
+                entries.append(self._entry_at(seq, topic, payload))
             elif self.retired:
                 self._db.execute("DELETE FROM outbox WHERE lane IS ? AND seq IS ?", (lane, seq))
                 self.backlog -= 1
@@ -214,7 +297,11 @@ class Store:
 
     def _enqueue(self, rows: Iterable[tuple[int, str]]) -> int:
         keys = [(_LANES[topic], seq, topic) for seq, topic in rows if topic in _LANES]
+        self._recall([key[:2] for key in keys])
         return self._db.executemany("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?)", keys).rowcount
+
+    def _recall(self, keys: list[tuple[int, int]]) -> None:
+        self._db.executemany(f"UPDATE outbox SET lane = ?1 WHERE lane = ?1 + {_DEFERRED} AND seq = ?2", keys)
 
     def _enqueue_all_readable(self) -> None:
         """With the outbox gone, anything may be undelivered. Reads up to the damage from both ends."""
@@ -224,16 +311,17 @@ class Store:
                     self._enqueue([row])
 
     def _oldest(self, spared_lanes: int, limit: int) -> list[tuple[int, str, float]]:
-        """The newest message always stays, because the next seq follows from it."""
-        query = """SELECT seq, topic, runtime_s FROM messages WHERE seq < ?
-            AND seq NOT IN (SELECT seq FROM outbox WHERE lane < ?) ORDER BY seq LIMIT ?"""
-        return self._db.execute(query, (self.last_seq, spared_lanes, limit)).fetchall()
+        """The newest message always stays, because the next position follows from it."""
+        lanes = ",".join(f"{lane},{lane + _DEFERRED}" for lane in range(spared_lanes))
+        query = f"""SELECT seq, topic, runtime_s FROM messages WHERE seq < ?
+            AND seq NOT IN (SELECT seq FROM outbox WHERE lane IN ({lanes})) ORDER BY seq LIMIT ?"""
+        return self._db.execute(query, (self._last_position, limit)).fetchall()
 
     def _drop(self, rows: list[tuple[int, str, float]]) -> bool:
         if not rows:
             return False
         keys = [(_LANES.get(topic), seq) for seq, topic, _ in rows]
-        undelivered = self._db.executemany("DELETE FROM outbox WHERE lane = ? AND seq = ?", keys).rowcount
+        undelivered = self._db.executemany(f"DELETE FROM outbox WHERE {_IN_LANE}", keys).rowcount
         self._db.executemany("DELETE FROM messages WHERE seq = ?", [(seq,) for _, seq in keys])
         self._db.execute("UPDATE header SET dropped = dropped + ?", (undelivered,))
         self.backlog -= undelivered

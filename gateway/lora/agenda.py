@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from pulsegate.gateway.lora.state import PendingAlarm, StateFile
-from pulsegate.gateway.protocol.lora_frame import StatusFrame
+from pulsegate.gateway.protocol.lora_frame import StatusFrame, encode_receipt
 from pulsegate.gateway.protocol.messages import RISK_VALID_S, Alarm, Origin, Risk, Vitals
 
 log = logging.getLogger(__name__)
@@ -34,10 +34,10 @@ class Agenda:
         self._vitals = Vitals()
         self._vitals_s = -math.inf
 
-    def observe(self, bodies: Iterable[object]) -> None:
-        """A raised alarm is on disk when this returns."""
+    def observe(self, bodies: Iterable[object], lag_s: float = 0) -> None:
+        """They tell of `lag_s` ago. A raised alarm is on disk when this returns."""
         with self._lock:
-            now_s = self._file.now_s()
+            now_s = self._file.now_s() - lag_s
             raised = []
             for body in bodies:
                 if isinstance(body, Risk):
@@ -78,6 +78,17 @@ class Agenda:
         """Somebody has accepted these."""
         with self._lock:
             self._remove(alarms)
+
+    def take_receipt(self, receipt: bytes) -> bool:
+        """Returns whether it was for an alarm that is waiting."""
+        with self._lock:
+            aired = [alarm for alarm in self._file.state.alarms if alarm.counter is not None]
+            settled = [
+                each for each in aired if encode_receipt(replace(each.frame, counter=each.counter)) == receipt
+            ]
+            if settled:
+                self._remove(settled)
+            return bool(settled)
 
     def _give_up(self, alarms: list[PendingAlarm]) -> None:
         if alarms:

@@ -20,10 +20,10 @@ class Budget:
         self._limits = limits
         self._file = file
 
-    def steady_interval_s(self, airtime_s: float) -> float:
-        """The shortest heartbeat interval that can be kept up for ever."""
+    def steady_interval_s(self, airtime_s: float, pot: Pot = "heartbeat") -> float:
+        """The shortest interval that this pot can keep up for ever."""
         return max(
-            (limit.window_s + MODEM_DELAY_S) / packets_per_window(limit, "heartbeat", airtime_s)
+            (limit.window_s + MODEM_DELAY_S) / packets_per_window(limit, pot, airtime_s)
             for limit in self._limits
         )
 

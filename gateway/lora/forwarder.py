@@ -11,12 +11,14 @@ import msgspec
 from pulsegate.gateway.lora.spool import Spool, Spooled
 from pulsegate.gateway.protocol.broker import BrokerConfig
 from pulsegate.gateway.protocol.connection import Connection, Listener
+from pulsegate.gateway.protocol.echoes import NO_ECHO
 from pulsegate.gateway.protocol.lora_frame import LoraReport
 from pulsegate.gateway.protocol.topics import topic_for
 
 log = logging.getLogger(__name__)
 
 REFUSED_RETRY_S = 5.0
+EVERY_ID = 2**62
 BATCH_INTERVAL_S = 0.1
 """Paces a backlog, so that a broker need not drop what a slow subscriber has not read."""
 
@@ -25,12 +27,14 @@ class Forwarder(Listener):
     def __init__(
         self, config: BrokerConfig, spool: Spool, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self.connection = Connection(config, f"pulsegate-bridge-{os.urandom(3).hex()}", self)
+        client_id = f"pulsegate-bridge-{os.urandom(3).hex()}"
+        self.connection = Connection(config, client_id, self, own_topics=[topic_for("+", LoraReport.topic)])
         self._spool = spool
         self._clock = clock
         self._in_flight: dict[int, Spooled] = {}
         self._taken: list[int] = []
-        self._refused_until_s: dict[str, float] = {}
+        self._resting: dict[str, tuple[int, float]] = {}
+        """By device: up to which id its reports are not to be sent, and until when."""
         self._next_batch_s = clock()
 
     def publish_unstored(self, report: LoraReport) -> None:
@@ -45,8 +49,14 @@ class Forwarder(Listener):
             return
         if refusal:
             log.warning("The broker refuses %s: %s", topic_for(report.device, LoraReport.topic), refusal)
-            self._refused_until_s[report.device] = self._clock() + REFUSED_RETRY_S
+            # One that was not heard back may have arrived, so it must hold up nothing newer.
+            tried_id = max(report.id, self._resting.get(report.device, (0, 0))[0])
+            self._resting[report.device] = (
+                tried_id if refusal == NO_ECHO else EVERY_ID,
+                self._clock() + REFUSED_RETRY_S,
+            )
         else:
+            self._resting.pop(report.device, None)
             self._taken.append(report.id)
 
     def on_turn(self) -> float:
@@ -56,7 +66,7 @@ class Forwarder(Listener):
         if now_s < self._next_batch_s:
             return self._next_batch_s - now_s
         self._next_batch_s = now_s + BATCH_INTERVAL_S
-        refused = [device for device, until_s in self._refused_until_s.items() if now_s < until_s]
+        refused = {device: id for device, (id, until_s) in self._resting.items() if now_s < until_s}
         try:
             if self._taken:
                 self._spool.remove(self._taken)

@@ -16,7 +16,7 @@ from pulsegate.gateway.lora.drivers import make_uplink
 from pulsegate.gateway.lora.planner import Mqtt
 from pulsegate.gateway.lora.radios.base import RadioContext, Stopped
 from pulsegate.gateway.lora.reporter import Reporter
-from pulsegate.gateway.lora.state import StateFile
+from pulsegate.gateway.lora.state import FILE_NAME, StateFile
 from pulsegate.gateway.part import Part
 from pulsegate.gateway.protocol.status import Status
 from pulsegate.sensors.buses import Board
@@ -52,8 +52,8 @@ class LoraLink(Part):
         self._reporter: Reporter | None = None
 
     def start(self, daemon: Daemon) -> None:
-        config, context = self._config, self._context
-        file = StateFile(self._state_dir / "lora.json", context.clock)
+        config, context, self._daemon = self._config, self._context, daemon
+        file = StateFile(self._state_dir / FILE_NAME, context.clock)
         uplink = make_uplink(config, daemon.device, file, self._board, context)
         self._reporter = Reporter(config, uplink, file, daemon.origin, self._mqtt, context.counts)
         log.info("LoRa by %s: a heartbeat every %.0f s without MQTT", config.radio, self._reporter.interval_s)
@@ -61,7 +61,7 @@ class LoraLink(Part):
 
     def on_events(self, events: Sequence[Event]) -> None:
         assert self._reporter
-        self._reporter.agenda.observe(event.body for event in events)
+        self._reporter.agenda.observe((event.body for event in events), self._daemon.lag_s)
         self._wake.set()
 
     def report(self, status: Status) -> Status:

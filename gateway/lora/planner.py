@@ -24,10 +24,12 @@ SETTLE_S = 10
 """How long a fall in level, or a lost signal, must last to be worth a packet."""
 FIRST_RETRY_S = 5
 RETRY_GROWTH = 3
+FIRST_REPEAT_S = 15
+"""Time for the hub to store an alarm and queue its receipt, which the repeat then fetches."""
 ORDER_MARGIN_S = 15
 """A receiver may misorder two reports this close, because it dates them by their arrival."""
 
-Lane = Literal["high", "lesser", "status", "join"]
+Lane = Literal["high", "lesser", "status", "receipt", "join"]
 
 
 class Mqtt(NamedTuple):
@@ -65,6 +67,7 @@ class Planner:
         self.interval_s = max(config.heartbeat_s, budget.steady_interval_s(self._airtime_s))
         # Fair use allows ten downlinks a day, which are kept for high alarms.
         self._confirms_all_news = not config.keeps_fair_use
+        self._needs_receipts = config.is_lorawan
         self._backoffs: defaultdict[Lane, _Backoff] = defaultdict(_Backoff)
         self._mqtt_up_s = file.now_s()
         self._newest_high_s = -math.inf
@@ -109,7 +112,9 @@ class Planner:
             return
         if job.confirmed:
             self.link_works()
-        if alarm:
+        if alarm and self._needs_receipts and alarm.frame.level == HIGH:
+            self._await_receipt(alarm)
+        elif alarm:
             self._agenda.settle([alarm])
 
     def link_works(self) -> None:
@@ -122,6 +127,14 @@ class Planner:
         backoff.failures += 1
         # Jitter parts two devices whose packets collided.
         backoff.until_s = self._file.now_s() + wait_s * random.uniform(0.8, 1)
+
+    def _await_receipt(self, alarm: PendingAlarm) -> None:
+        """A network server keeps nothing for a hub that is away, so the alarm goes again, ever less often."""
+        steady_s = self._budget.steady_interval_s(self._airtime_s, "repeat")
+        is_running_out = not self._budget.has_room("repeat", 2 * self._airtime_s)
+        wait_s = steady_s if is_running_out else min(FIRST_REPEAT_S * 2 ** min(alarm.repeats, 20), steady_s)
+        with self._file.changing():
+            alarm.repeat_at_s, alarm.repeats = self._file.now_s() + wait_s, alarm.repeats + 1
 
     def _take_counter(self) -> int:
         """It reaches the disk with the next spend, which spares the card a write for each heartbeat."""
@@ -138,6 +151,8 @@ class Planner:
                 self._agenda.settle(alarms)
                 alarms = []
             alarms = [alarm for alarm in alarms if now_s - alarm.raised_s >= BROKER_GRACE_S]
+        repeats = [alarm for alarm in alarms if alarm.repeat_at_s is not None and alarm.repeat_at_s <= now_s]
+        alarms = [alarm for alarm in alarms if alarm.repeat_at_s is None]
         if alarms and alarms[0].frame.level == HIGH:
             yield self._high_alarm(alarms[0], joined)
         # Sent now, a lesser alarm would be the newest report, and would hide the high level.
@@ -146,6 +161,9 @@ class Planner:
             yield pot and Job("lesser", pot, alarms[0].frame, self._confirms_all_news, alarms[0])
         if present and now_s - self._mqtt_up_s >= FAILOVER_S:
             yield self._status(present)
+        if repeats and (pot := self._affordable("repeat")):  # Unconfirmed, since each answer is a downlink.
+            alarm = min(repeats, key=lambda each: each.repeats)
+            yield Job("receipt", pot, alarm.frame, False, alarm)
         # Joining ahead of need saves an alarm some seconds, and shows a wrong key at once.
         if not joined and self._change_with_room_for(3):
             yield Job("join", "change")

@@ -44,6 +44,10 @@ class PointToPoint:
         self._radio.transmit(uplink)
         return self._await_reply(uplink) if confirmed else Outcome.DONE
 
+    def take_downlinks(self) -> list[bytes]:
+        """The bridge's reply already means that the report is on its disk."""
+        return []
+
     def _await_reply(self, uplink: bytes) -> Outcome:
         for left_s in self._context.until(self._reply_timeout_s):
             if (heard := self._radio.receive(left_s)) is None:

@@ -19,6 +19,8 @@ MAX_PAUSE_S = 300
 """A garbled reply must not silence the radio for longer. Asking again costs no airtime."""
 MAX_REOPEN_WAIT_S = 15
 QUICK_RETRIES = 2
+RECEIPT_DUE_AFTER_REPEATS = 4
+NO_RECEIPT = "no hub confirms a high alarm: is it running, and may it send downlinks?"
 
 
 class Reporter:
@@ -52,6 +54,7 @@ class Reporter:
     def step(self) -> bool:
         """Transmit at most one packet. Returns whether there may be more to do at once."""
         self._file.checkpoint()
+        self._take_receipts()
         # Planning goes on while the radio is away, so that alarms which MQTT delivered are struck off.
         job = self._planner.next_job(self._uplink.joined)
         if self._file.now_s() < self._paused_until_s:
@@ -82,6 +85,12 @@ class Reporter:
     def close(self) -> None:
         self._uplink.close()
         self._file.save()
+
+    def _take_receipts(self) -> None:
+        for receipt in self._uplink.take_downlinks():
+            if self.agenda.take_receipt(receipt):
+                self._counts["receipts"] += 1
+                self.problem = None if self.problem == NO_RECEIPT else self.problem
 
     def _run(self, job: Job) -> None:
         self._budget.spend(job.pot, self._airtime_s)
@@ -122,6 +131,8 @@ class Reporter:
             self._complain("no acknowledgement came: check the receiver, its range, the key and device name")
         elif job.confirmed:
             self.problem = None
+        elif job.alarm and job.alarm.repeats > RECEIPT_DUE_AFTER_REPEATS:
+            self._complain(NO_RECEIPT)
 
     def _set_back(self, job: Job) -> None:
         """One hitch is tried again at once. Hitches that go on must not drain the budget."""

@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -73,13 +73,14 @@ class Spool:
             self.backlog += not is_full
             self.dropped += is_full
 
-    def next_reports(self, limit: int, skipped_devices: Collection[str] = ()) -> list[Spooled]:
-        """Alarms first, and otherwise in the order of arrival."""
+    def next_reports(self, limit: int, skipped_up_to: Mapping[str, int] | None = None) -> list[Spooled]:
+        """Alarms first, and otherwise in the order of arrival. `skipped_up_to` has ids by device."""
         with self._transaction() as database:
             rows = database.execute(
                 "SELECT id, device, payload FROM reports "
-                "WHERE device NOT IN (SELECT value FROM json_each(?)) ORDER BY alarm DESC, id LIMIT ?",
-                (msgspec.json.encode(list(skipped_devices)).decode(), limit),
+                "WHERE id > coalesce((SELECT value FROM json_each(?) WHERE key = device), 0) "
+                "ORDER BY alarm DESC, id LIMIT ?",
+                (msgspec.json.encode(skipped_up_to or {}).decode(), limit),
             )
             return [Spooled(*row) for row in rows]
 

@@ -15,6 +15,7 @@ from pulsegate.gateway.protocol.lora_frame import StatusFrame
 
 log = logging.getLogger(__name__)
 
+FILE_NAME = "lora.json"
 CHECKPOINT_S = 600
 
 Pot = Literal["heartbeat", "change", "repeat", "alarm"]
@@ -27,12 +28,15 @@ class Spend(msgspec.Struct, frozen=True, array_like=True):
 
 
 class PendingAlarm(msgspec.Struct, eq=False):
-    """Raised, and so far accepted by neither a broker nor a LoRa receiver."""
+    """Raised, and so far accepted by neither a broker, a bridge nor a hub."""
 
     raised_s: float
     frame: StatusFrame
     counter: int | None = None
     """Set once it has been on the air."""
+    repeat_at_s: float | None = None
+    """Set once a LoRaWAN network has acknowledged it, which does not mean that the hub has it."""
+    repeats: int = 0
 
 
 class State(msgspec.Struct):

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -22,7 +23,7 @@ from pulsegate.gateway.mqtt.sender import Sender
 from pulsegate.gateway.part import Part, bodies_of
 from pulsegate.gateway.protocol.commands import OpenCommand, Resend
 from pulsegate.gateway.protocol.connection import Connection, Listener, Received
-from pulsegate.gateway.protocol.messages import Alarm
+from pulsegate.gateway.protocol.messages import BODY_BY_TOPIC
 from pulsegate.gateway.protocol.status import Dropped, Live, Status
 from pulsegate.gateway.protocol.topics import COMMAND, HOME_ASSISTANT_BIRTH, topic_for
 from pulsegate.sensors.chunks import Chunk, Waveform
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
 STATUS_INTERVAL_S = 30.0
 FAREWELL_WAIT_S = 0.3
 MAX_WAITING_RESENDS = 1000
+FIRST_REMINDER_S = 5.0
+REMINDED_STREAMS = 8
 
 
 class MqttLink(Part, Listener):
@@ -47,8 +50,11 @@ class MqttLink(Part, Listener):
         self._clock = clock
         self._gate = CommandGate(journal.device, None, clock)
         subscriptions = [self._topic(COMMAND), *([HOME_ASSISTANT_BIRTH] if config.home_assistant else [])]
-        client_id = f"pulsegate-{journal.device}-{journal.position[0][:8]}"
-        self.connection = Connection(config, client_id, self, subscriptions=subscriptions)
+        client_id = f"pulsegate-{journal.device}-{journal.name[:8]}"
+        own_topics = [self._topic(leaf) for leaf in BODY_BY_TOPIC]
+        self.connection = Connection(
+            config, client_id, self, subscriptions=subscriptions, own_topics=own_topics
+        )
         self.sender = Sender(journal, self.connection, config.messages_per_s, clock)
         self._home_assistant = (
             HomeAssistant(journal.device, self.connection) if config.home_assistant else None
@@ -58,6 +64,7 @@ class MqttLink(Part, Listener):
         self._live_until_s = -math.inf
         self._told: Status | None = None
         self._look_again_at_s = self._tell_again_at_s = 0.0
+        self._connected_s, self._remind_after_s = 0.0, math.inf
         self._is_leaving = False
         self._farewell_id: int | None = None
         self._farewell_confirmed = threading.Event()
@@ -68,14 +75,17 @@ class MqttLink(Part, Listener):
         if not self.connection.connected.is_set():
             return self.connection.problem or "not connected yet"
         if refusals := dict(self.sender.refusal_by_topic):
-            return "it refuses " + ", ".join(f"{self._topic(leaf)} ({why})" for leaf, why in refusals.items())
+            by_cause = groupby(sorted(refusals, key=refusals.__getitem__), refusals.__getitem__)
+            return "it refuses " + ", ".join(
+                f"{', '.join(map(self._topic, leaves))} ({why})" for why, leaves in by_cause
+            )
         return "it confirms nothing" if self.sender.is_stalled else None
 
     def is_up(self) -> bool:
         return self.trouble is None
 
     def has_delivered_alarms(self) -> bool:
-        return not self.journal.newest_pending(Alarm.topic, 0, 1)
+        return not self.journal.has_undelivered_alarms()
 
     def connect(self) -> None:
         self.connection.start()
@@ -98,8 +108,8 @@ class MqttLink(Part, Listener):
     def on_events(self, events: Sequence[Event]) -> None:
         if bodies := bodies_of(events):
             self.connection.wake()
-            if self._home_assistant:
-                self._home_assistant.show(bodies)
+            if self._home_assistant and self._daemon:
+                self._home_assistant.show(self._daemon.still_true(bodies))
 
     def on_chunk(self, chunk: Chunk) -> None:
         if isinstance(chunk, Waveform) and chunk.kind == "ecg" and self._clock() < self._live_until_s:
@@ -140,6 +150,8 @@ class MqttLink(Part, Listener):
     def on_connect(self) -> None:
         self.sender.restart()
         self._told, self._look_again_at_s = None, -math.inf
+        if self._daemon and self.journal.origin == "live":
+            self._connected_s, self._remind_after_s = self._clock(), FIRST_REMINDER_S
         if self._home_assistant:
             self._home_assistant.announce()
 
@@ -160,16 +172,25 @@ class MqttLink(Part, Listener):
                 self.sender.settle()
                 self._farewell_id = self._tell(replace(self._steady_status(), state="offline"))
             return 1.0
+        if self._clock() - self._connected_s >= self._remind_after_s:
+            self._remind_of_earlier_streams()
         if self._resends:
             self._step_resend()
-        wait_s = self.sender.turn()
+        # The status goes first, because a receiver dates the messages by it.
         if self._daemon and self._daemon.has_started and self._clock() >= self._look_again_at_s:
             self._tell_if_due()
+        wait_s = self.sender.turn()
         return 0 if self._resends else min(wait_s, 0.5)
 
     def _obey_if_open(self, payload: bytes) -> None:
         if (admitted := self._gate.admit(payload)) and isinstance(admitted.command, OpenCommand):
             self.obey(admitted.command)
+
+    def _remind_of_earlier_streams(self) -> None:
+        """A receiver that reads only `status.last_seq` can see a lost end of one only by its last message."""
+        self._remind_after_s = 2 * (self._clock() - self._connected_s)
+        for stream, last_seq in list(self.journal.earlier_streams.items())[-REMINDED_STREAMS:]:
+            next(self.journal.requeue(stream, last_seq, last_seq), None)
 
     def _step_resend(self) -> None:
         stream, steps = self._resends[0]
@@ -204,7 +225,10 @@ class MqttLink(Part, Listener):
             status,
             stream=stream,
             last_seq=last_seq,
-            time=datetime.now(UTC),
+            time=self._daemon.now() if self._daemon else datetime.now(UTC),
+            elapsed_s=round(self.journal.elapsed_s, 2) if self._daemon else None,
+            earlier_streams=self.journal.earlier_streams,
+            open_alarms=[alarm.id for alarm in self.journal.open_alarms],
             backlog=self.journal.backlog,
             dropped_messages=self.journal.dropped,
             refused_messages=self.sender.refusals,

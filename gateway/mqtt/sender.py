@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from pulsegate.gateway.journal import Entry, Journal
 from pulsegate.gateway.protocol.connection import Connection
-from pulsegate.gateway.protocol.messages import Alarm, Risk
+from pulsegate.gateway.protocol.echoes import NO_ECHO
+from pulsegate.gateway.protocol.messages import BODY_BY_TOPIC, Alarm, Risk
 from pulsegate.gateway.protocol.topics import topic_for
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,9 @@ class Sender:
         self._retained: Entry | None = None
         self._in_flight: dict[int, Entry] = {}
         self._confirmed: list[Entry] = []
+        self._probe_at_s: dict[str, float] = {}
+        """The topics with deferred messages, and when one of those is next to be tried."""
+        self._recalling = set(BODY_BY_TOPIC)
         self._progress_at_s = clock()
         self.restart()
 
@@ -72,9 +76,14 @@ class Sender:
         if entry := self._in_flight.pop(message_id, None):
             self._in_flight_bytes -= len(entry.payload)
             self._progress_at_s = self._clock()
+            if refusal == NO_ECHO:
+                self._defer(entry)
+                return
             if refusal:
                 self._pause(entry.topic, refusal)
                 return
+            if self._probe_at_s.pop(entry.topic, None):
+                self._recalling.add(entry.topic)
             self.deliveries += 1
             self._confirmed.append(entry)
             self.refusal_by_topic.pop(entry.topic, None)
@@ -87,6 +96,7 @@ class Sender:
             raise TimeoutError("it confirms nothing")
         if len(self._confirmed) >= READ_AHEAD or not self._in_flight:
             self.settle()
+        self._recall_deferred()
         if self._journal.position != self._seen:
             self._find_express()
         window = self._connection.max_in_flight
@@ -156,9 +166,26 @@ class Sender:
 
     def _pause(self, topic: str, refusal: str) -> None:
         """A refused message stays in the outbox, and its topic rests so that the others get through."""
+        self._note_refusal(topic, refusal)
+        self._paused_until_s[topic] = self._clock() + REFUSED_RETRY_S
+        self._ahead.clear()
+
+    def _defer(self, entry: Entry) -> None:
+        """It may have arrived, under an ACL that allows no reading. So it stays, but holds nothing up."""
+        self._note_refusal(entry.topic, NO_ECHO)
+        self._journal.defer(entry)
+        self._probe_at_s[entry.topic] = self._clock() + REFUSED_RETRY_S
+        self._recalling.discard(entry.topic)
+
+    def _recall_deferred(self) -> None:
+        for topic, at_s in self._probe_at_s.items():
+            if self._clock() >= at_s:
+                self._probe_at_s[topic] = self._clock() + REFUSED_RETRY_S
+                self._journal.recall(topic, 1)
+        self._recalling = {topic for topic in self._recalling if self._journal.recall(topic)}
+
+    def _note_refusal(self, topic: str, refusal: str) -> None:
         self.refusals += 1
         if topic not in self.refusal_by_topic:
             log.warning("The broker refuses %s: %s", topic_for(self._journal.device, topic), refusal)
         self.refusal_by_topic[topic] = refusal
-        self._paused_until_s[topic] = self._clock() + REFUSED_RETRY_S
-        self._ahead.clear()

@@ -19,6 +19,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from pulsegate.gateway.protocol.broker import BrokerConfig
+from pulsegate.gateway.protocol.echoes import Echoes
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,9 @@ STABLE_AFTER_S = 1.0
 CLOSE_WAIT_S = 0.5
 UNSUPPORTED_PROTOCOL = 132
 LOGIN_REFUSALS = {133, 134, 135, 138, 140}
+BURST_MESSAGES = 200
+BEHIND_AFTER_S = 2.0
+CATCH_UP_S = 5.0
 
 
 class Received(NamedTuple):
@@ -77,10 +81,18 @@ class Connection:
         listener: Listener | None = None,
         *,
         subscriptions: Sequence[str] = (),
+        subscription_qos: int = 1,
+        unsubscriptions: Sequence[str] = (),
+        own_topics: Sequence[str] = (),
         session_expiry_s: int = 0,
         manual_ack: bool = False,
         receive_maximum: int = 100,
     ) -> None:
+        """`unsubscriptions` are taken out of a session that the broker has kept.
+
+        What is published on `own_topics` must come back before it counts as taken, if the broker turns
+        out to speak only MQTT 3.1.1.
+        """
         self.address = config.address
         self.connected = threading.Event()
         self.problem: str | None = None
@@ -89,10 +101,16 @@ class Connection:
         """Whether the problem is a login or a certificate, which waiting will not mend."""
         self.max_in_flight = 20
         self.max_packet_bytes = 2**28
+        self._drained_s = time.monotonic()
+        self._behind_until_s = 0.0
+        self._messages_read = 0
+        self._echoes: Echoes | None = None
         self._config = config
         self._client_id = client_id
         self._listener = listener or Listener()
-        self._subscriptions = [(topic_filter, 1) for topic_filter in subscriptions]
+        self._subscriptions = [(topic_filter, subscription_qos) for topic_filter in subscriptions]
+        self._unsubscriptions = list(unsubscriptions)
+        self._own_topics = own_topics
         self._session_expiry_s = session_expiry_s
         self._manual_ack = manual_ack
         self._receive_maximum = receive_maximum
@@ -111,10 +129,21 @@ class Connection:
 
     __enter__ = start
 
+    @property
+    def is_prompt(self) -> bool:
+        """False while, and just after, this process has been too busy or frozen to read."""
+        now_s = time.monotonic()
+        return now_s - self._drained_s < BEHIND_AFTER_S and now_s >= self._behind_until_s
+
     def publish(self, topic: str, payload: bytes, *, qos: int = 1, retain: bool = False) -> int | None:
         """Send from any thread. Returns the id that `on_confirm` will name, or None while offline."""
-        client = self._client
-        return client.publish(topic, payload, qos, retain).mid if client else None
+        client, echoes = self._client, self._echoes
+        if client is None:
+            return None
+        message_id = client.publish(topic, payload, qos, retain).mid
+        if echoes:
+            echoes.expect(message_id, topic, payload)
+        return message_id
 
     def wake(self) -> None:
         """Have `on_turn` called soon."""
@@ -147,6 +176,9 @@ class Connection:
     def _attempt(self, *, use_v5: bool) -> None:
         """One connection, from the first packet to its loss."""
         self._connack = None
+        has_fallen_back = not use_v5 and self._config.protocol == "5"
+        must_check = has_fallen_back and self._own_topics
+        self._echoes = Echoes(self._own_topics, self._listener.on_confirm) if must_check else None
         client = self._new_client(use_v5)
         problem, refused = "the connection was lost", False
         try:
@@ -203,7 +235,10 @@ class Connection:
     def _serve(self, client: Client) -> None:
         stream = client.socket()
         assert isinstance(stream, socket.socket)
+        self._drained_s = time.monotonic()
         while not self._closing.is_set():
+            if self._echoes:
+                self._echoes.give_up_on_overdue()
             wait_s = min(self._listener.on_turn(), 1.0) if self._client else 1.0
             if not _write_together(client, stream) or client.loop_misc() or not client.socket():
                 return
@@ -212,10 +247,29 @@ class Connection:
             readable, _, _ = select.select([stream, self._woken], unsent, [], 0 if buffered else wait_s)
             if self._woken in readable:
                 self._woken.recv(4096)
-            if (buffered or stream in readable) and (client.loop_read() or not client.socket()):
+            if not (buffered or stream in readable):
+                self._note_drained()
+            elif not self._read_burst(client):
                 return
         client.disconnect()
         client.loop_write()
+
+    def _read_burst(self, client: Client) -> bool:
+        """paho reads one packet a call, and a whole turn for each would double the cost. False on a loss."""
+        for _ in range(BURST_MESSAGES):
+            read_before = self._messages_read
+            if client.loop_read() or not client.socket():
+                return False
+            if self._messages_read == read_before:
+                self._note_drained()
+                break
+        return True
+
+    def _note_drained(self) -> None:
+        now_s = time.monotonic()
+        if now_s - self._drained_s >= BEHIND_AFTER_S:
+            self._behind_until_s = now_s + CATCH_UP_S  # The broker may hold more than the socket did.
+        self._drained_s = now_s
 
     def _on_connack(
         self, client: Client, _data: object, _flags: object, reason: ReasonCode, limits: Properties | None
@@ -225,15 +279,20 @@ class Connection:
             return
         self.max_in_flight = min(getattr(limits, "ReceiveMaximum", 20), 20)
         self.max_packet_bytes = getattr(limits, "MaximumPacketSize", 2**28)
-        if self._subscriptions:
-            client.subscribe(self._subscriptions)
+        if self._unsubscriptions:
+            client.unsubscribe(self._unsubscriptions)
+        if self._all_subscriptions():
+            client.subscribe(self._all_subscriptions())
         else:
             self._become_ready(client)
+
+    def _all_subscriptions(self) -> list[tuple[str, int]]:
+        return self._subscriptions + [(topic_filter, 0) for topic_filter in self._own_topics if self._echoes]
 
     def _on_suback(
         self, client: Client, _data: object, _id: int, reasons: list[ReasonCode], _properties: object
     ) -> None:
-        for (topic_filter, _), reason in zip(self._subscriptions, reasons, strict=False):
+        for (topic_filter, _), reason in zip(self._all_subscriptions(), reasons, strict=False):
             if reason.is_failure:
                 log.warning("The broker refused the subscription to %s: %s", topic_filter, reason)
         self._become_ready(client)
@@ -247,16 +306,20 @@ class Connection:
         self.connected.set()
 
     def _on_message(self, client: Client, _data: object, message: MQTTMessage) -> None:
+        self._messages_read += 1
         ack = partial(client.ack, message.mid, message.qos)
         try:
-            self._listener.on_message(Received(message.topic, bytes(message.payload), message.retain, ack))
+            received = Received(message.topic, bytes(message.payload), message.retain, ack)
+            if not (self._echoes and self._echoes.take(received.topic, received.payload)):
+                self._listener.on_message(received)
         except Exception:  # One bad message must not stop the rest.
             log.exception("Could not handle a message from the broker")
 
     def _on_puback(
         self, _client: Client, _data: object, message_id: int, reason: ReasonCode, _properties: object
     ) -> None:
-        self._listener.on_confirm(message_id, str(reason) if reason.is_failure else None)
+        if not (self._echoes and self._echoes.start_waiting(message_id)):
+            self._listener.on_confirm(message_id, str(reason) if reason.is_failure else None)
 
 
 def _write_together(client: Client, stream: socket.socket) -> bool:

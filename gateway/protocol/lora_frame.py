@@ -119,6 +119,10 @@ def _measurement_code(field: str, value: float | None) -> int:
     return min(max(round(value), 0), _no_value(field) - 1)
 
 
+def _reason_code(reason: str | None) -> int:
+    return 0 if reason is None else about(reason).lora_code or 1
+
+
 def _step_code(steps: Sequence[int], seconds: float) -> int:
     return min(bisect_left(steps, seconds), len(steps) - 1)
 
@@ -131,7 +135,7 @@ def encode_frame(frame: StatusFrame) -> bytes:
         "alarm": int(frame.alarm),
         "source": _SOURCES.index(frame.source),
         "counter": frame.counter % COUNTER_MODULUS,
-        "reason": 0 if frame.reason is None else about(frame.reason).lora_code or 1,
+        "reason": _reason_code(frame.reason),
         "pressure_age_s": _no_value("pressure_age_s")
         if frame.pressure_age_s is None
         else _step_code(PRESSURE_AGE_STEPS_S, frame.pressure_age_s),
@@ -174,6 +178,17 @@ def decode_frame(payload: bytes) -> StatusFrame:
         age_s=AGE_STEPS_S[codes["age_s"]],
         interval_s=INTERVAL_STEPS_S[codes["interval_s"]],
     )
+
+
+def age_rounding_s(age_s: float) -> float:
+    """By how much a frame that states this age may overstate it."""
+    code = _step_code(AGE_STEPS_S, age_s)
+    return float(AGE_STEPS_S[code] - AGE_STEPS_S[max(code - 1, 0)])
+
+
+def encode_receipt(frame: StatusFrame) -> bytes:
+    """The LoRaWAN downlink by which a hub says that it has stored this alarm."""
+    return bytes([frame.counter, _reason_code(frame.reason)])
 
 
 def make_report(

@@ -44,6 +44,8 @@ class Envelope(Struct, frozen=True, kw_only=True, omit_defaults=True):
     source: Origin
     valid_until: Annotated[datetime, Meta(tz=True)] | None = None
     """On `risk` only: after this time, read the level as unknown."""
+    elapsed_s: float | None = None
+    """Live data only: `time` as seconds since the gateway started, on a clock that nobody sets."""
 
 
 class ModelOutput(Struct, frozen=True):

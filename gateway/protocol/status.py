@@ -26,6 +26,12 @@ class Status(Struct, frozen=True, kw_only=True):
     time: Annotated[datetime, Meta(tz=True)] | None = None
     last_seq: int | None = None
     """Null in the last will, which is written before the end is known."""
+    elapsed_s: float | None = None
+    """`time` on the clock of the messages' `elapsed_s`, by which a receiver can date them itself."""
+    earlier_streams: dict[str, int] = {}
+    """The last seq of each of the latest streams that the journal still holds."""
+    open_alarms: list[str] | None = None
+    """The ids of the alarms that have not cleared. Null in the last will."""
     backlog: int = 0
     """Messages that the broker has not yet accepted."""
     dropped_messages: int = 0

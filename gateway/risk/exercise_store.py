@@ -17,16 +17,16 @@ class ExerciseStore:
     def __init__(self, state_dir: Path) -> None:
         self.wanted = state_dir / "exercise.wanted"
         self.running = state_dir / "exercise.running"
-        self._result = state_dir / "exercise.json"
+        self.result_file = state_dir / "exercise.json"
 
     def read(self) -> ExerciseResult:
         try:
-            return read_state(self._result, ExerciseResult)
+            return read_state(self.result_file, ExerciseResult)
         except (OSError, ValueError) as error:
             return ExerciseResult(problem=f"The stored result cannot be read: {error}")
 
     def write(self, result: ExerciseResult) -> None:
-        write_state(self._result, result)
+        write_state(self.result_file, result)
 
     def ask(self, *, to_run: bool, within_s: float = ANSWER_WITHIN_S) -> None:
         """Start or stop a test, and wait until the daemon has."""

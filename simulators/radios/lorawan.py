@@ -33,7 +33,10 @@ class Network:
     clock: Callable[[], float] = time.monotonic
     in_range: bool = True
     answers: bool = True
-    """Whether acknowledgements reach the device."""
+    """Whether acknowledgements and downlinks reach the device."""
+    on_uplink: Callable[[Uplink], None] = lambda _: None
+    downlinks: list[tuple[int, bytes]] = field(default_factory=list)
+    """The queue of ports and payloads. Class A: one leaves after each uplink."""
     uplinks: list[Uplink] = field(default_factory=list)
     airtime: list[tuple[float, float]] = field(default_factory=list)
     """When the device transmitted and for how many seconds, heard or not."""
@@ -52,6 +55,8 @@ class LorawanModem(TerminalModem):
         self.resets_while_sending = 0
         self.blocked_until_s = -math.inf
         """Its own duty-cycle timer."""
+        self.received: tuple[int, bytes] | None = None
+        """The downlink that followed the last uplink."""
         self.joined = False
         self.region = "EU868"
         self.uses_second_sub_band = False
@@ -89,12 +94,16 @@ class LorawanModem(TerminalModem):
 
     def uplink(self, port: int, payload: bytes, *, confirmed: bool) -> bool:
         """Whether an acknowledgement came."""
+        network, self.received = self.network, None
         for _ in range(self.tries if confirmed else 1):
             length, self.mac_reply_bytes = HEADER_BYTES + self.mac_reply_bytes + len(payload), 0
             if self._radiate(length):
                 if payload:
-                    self.network.uplinks.append(Uplink(self.network.clock(), port, payload, confirmed))
-                if confirmed and self.network.answers:
+                    network.uplinks.append(uplink := Uplink(network.clock(), port, payload, confirmed))
+                    network.on_uplink(uplink)
+                downlink = network.downlinks.pop(0) if network.downlinks else None
+                self.received = downlink if network.answers else None
+                if confirmed and network.answers:
                     return True
             elif self.adapts:
                 self.data_rate = 0

@@ -84,7 +84,10 @@ class EmulatedRak3172(LorawanModem):
             self.say("OK")
             if self.browns_out():
                 return
-            if self.uplink(port, payload, confirmed=self.confirms):
-                self.say("+EVT:TX_DONE", "+EVT:SEND_CONFIRMED_OK")
-            else:
-                self.say("+EVT:TX_DONE", *["+EVT:SEND_CONFIRMED_FAILED(4)"] * self.confirms)
+            is_acknowledged = self.uplink(port, payload, confirmed=self.confirms)
+            events = ["TX_DONE"]
+            if self.confirms:
+                events.append("SEND_CONFIRMED_OK" if is_acknowledged else "SEND_CONFIRMED_FAILED(4)")
+            if self.received:
+                events.append(f"RX_1:-70:8:UNICAST:{self.received[0]}:{self.received[1].hex()}")
+            self.say(*(f"+EVT:{event}" for event in events))

@@ -75,6 +75,10 @@ class EmulatedWioE5(LorawanModem):
             return [f"Length error {self.room_bytes}"]
         if self.browns_out():
             return ["Start"]
-        if self.uplink(self.application_port, payload, confirmed=confirmed):
-            return ["Start", "Wait ACK", "ACK Received", "RXWIN1, RSSI -70, SNR 8.0", "Done"]
-        return ["Start", *["Wait ACK"] * confirmed, "Done"]
+        is_acknowledged = self.uplink(self.application_port, payload, confirmed=confirmed)
+        replies = ["Start", *["Wait ACK"] * confirmed, *["ACK Received"] * is_acknowledged]
+        if self.received:
+            replies.append(f'PORT: {self.received[0]}; RX: "{self.received[1].hex().upper()}"')
+        if is_acknowledged or self.received:
+            replies.append("RXWIN1, RSSI -70, SNR 8.0")
+        return [*replies, "Done"]

@@ -211,6 +211,7 @@ def test_a_signed_acknowledgement_is_journalled_and_other_payloads_are_counted(o
 def test_the_same_settings_ten_times_change_nothing_more_and_spare_the_backlog(online, heard, order):
     with Journal(online.state_dir, "bed-1", "live") as journal:
         journal.append(routine(500))
+        stream, _ = journal.position
     with running(online, "normal") as gateway:
         for repeat in range(10):
             order(ChangeSettings(revision=1, limits={"heart_rate_high_bpm": 55}), f"repeat-{repeat}")
@@ -218,8 +219,8 @@ def test_the_same_settings_ten_times_change_nothing_more_and_spare_the_backlog(o
         heard.wait_for("risk", reasons=["heart_rate_high"])
         wait_until(lambda: gateway.mqtt.journal.backlog == 0)
     heard.wait_for("status", state="offline")
-    seqs = [message["seq"] for message in heard.on("risk") + heard.on("vitals") if message["seq"] <= 500]
-    assert sorted(seqs) == list(range(1, 501))
+    seqs = [each["seq"] for each in heard.on("risk") + heard.on("vitals") if each["stream"] == stream]
+    assert sorted(seqs)[:500] == list(range(1, 501))  # The last one may come again, to mark the stream's end.
     assert [alarm["state"] for alarm in heard.on("alarm")] in ([], ["raised"])
     assert {result["outcome"] for result in heard.on("status")[-1]["control"]["results"]} == {"done"}
 

@@ -50,13 +50,13 @@ def test_the_journal_delivers_every_message(tmp_path, broker, heard):
         assert {message["seq"] for message in heard.on(leaf)} == set(released)
 
 
-def test_the_daemon_carries_on_with_alarms_numbering_settings_and_models(tmp_path, broker, heard, installed):
+def test_the_daemon_carries_on_with_alarms_history_settings_and_models(tmp_path, broker, heard, installed):
     last = max(UNDELIVERED["risk"] + UNDELIVERED["vitals"], key=lambda message: message["seq"])
     with started(tmp_path, installed("gateway", broker.url), command=GATEWAY):
         status = heard.wait_for("status", state="online")
-        risks = wait_until(lambda: [risk for risk in heard.on("risk") if risk["seq"] > last["seq"]])
+        risks = wait_until(lambda: [risk for risk in heard.on("risk") if risk["stream"] == status["stream"]])
     assert set(OPEN_ALARMS) == {"asystole", "pressure_severe", "pressure_far_over_limit"}
-    assert (risks[0]["stream"], risks[0]["level"]) == (last["stream"], 2)
+    assert (status["earlier_streams"], risks[0]["level"]) == ({last["stream"]: last["seq"]}, 2)
     assert set(risks[0]["reasons"]) >= set(OPEN_ALARMS)
     assert all(
         OPEN_ALARMS[alarm["kind"]] == alarm["id"] for alarm in heard.on("alarm") if alarm["level"] == 2

@@ -10,7 +10,7 @@ from pulsegate.gateway.lora.planner import Mqtt
 from pulsegate.gateway.lora.radios.base import RadioContext
 from pulsegate.gateway.lora.reporter import Reporter
 from pulsegate.gateway.lora.state import StateFile
-from pulsegate.gateway.protocol.lora_frame import decode_frame
+from pulsegate.gateway.protocol.lora_frame import decode_frame, encode_receipt
 from pulsegate.gateway.protocol.messages import LABELS, Alarm, Risk
 from pulsegate.simulators.radios.lorawan import Network
 from pulsegate.simulators.radios.rak3172 import EmulatedRak3172
@@ -103,6 +103,17 @@ class Device:
 def lorawan_device(folder, radio="rak3172", region="EU868", **settings):
     clock = Clock()
     network = Network(bytes.fromhex(DEV_EUI), KEY, region, clock=clock)
+
+    def answer_as_a_quick_hub(uplink):
+        """A real one usually misses the receive window, so that its receipt waits for the next uplink."""
+        if (
+            (frame := decode_frame(uplink.payload) if any(uplink.payload) else None)
+            and frame.alarm
+            and frame.level == 2
+        ):
+            network.downlinks[:] = [(uplink.port, encode_receipt(frame))]
+
+    network.on_uplink = answer_as_a_quick_hub
     with MODEMS[radio](network) as modem:
         config = LoraConfig(
             radio=radio,

@@ -1,17 +1,20 @@
 """Lines to and from an AT modem on a serial port."""
 
 import errno
+import re
 import select
 import termios
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import serial
 
 from pulsegate.gateway.lora.radios.base import RadioContext, RadioError
 
 MAX_LINE_BYTES = 600
+MAX_WAITING_LINES = 4096
+MAX_DOWNLINKS = 32
 REPLY_TIMEOUT_S = 3.0
 _POLL_S = 0.1
 _FIXES: dict[int | None, str] = {
@@ -22,12 +25,15 @@ _FIXES: dict[int | None, str] = {
 
 
 class AtPort:
-    def __init__(self, path: str, baud: int, context: RadioContext) -> None:
+    def __init__(self, path: str, baud: int, context: RadioContext, downlink: str | None = None) -> None:
+        """`downlink` is the pattern of a line that brings one, with a group for its hexadecimal payload."""
+        self._downlink = downlink and re.compile(downlink)
+        self._downlinks: deque[bytes] = deque(maxlen=MAX_DOWNLINKS)
         self._serial = serial.Serial(baudrate=baud, timeout=0, write_timeout=1, exclusive=True)
         self._serial.port = self._path = path
         self._context = context
         self._partial = b""
-        self._lines: deque[str] = deque()
+        self._lines: deque[str] = deque(maxlen=MAX_WAITING_LINES)
 
     def open(self) -> None:
         self._partial = b""
@@ -49,6 +55,15 @@ class AtPort:
             while self._lines:
                 yield self._lines.popleft()
 
+    def take_downlinks(self) -> list[bytes]:
+        """A modem may report one before or after the end of its transmission, so all lines are watched."""
+        with suppress(RadioError):  # The next command will meet the same fault.
+            if self._serial.is_open:
+                self._read(0)
+        downlinks = list(self._downlinks)
+        self._downlinks.clear()
+        return downlinks
+
     def silence(self, command: str) -> RadioError:
         return RadioError(
             f"the modem on {self._path} did not answer {command_name(command)}: "
@@ -67,6 +82,8 @@ class AtPort:
                 self._context.counts["oversized"] += 1
             elif text := line.decode("ascii", errors="ignore").strip("\0\r "):
                 self._lines.append(text)
+                if self._downlink and (found := self._downlink.fullmatch(text)):
+                    self._downlinks.append(bytes.fromhex(found[1]))
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:

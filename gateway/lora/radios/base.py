@@ -98,3 +98,6 @@ class Uplink(Radio, Protocol):
     def join(self) -> Outcome: ...
 
     def send(self, frame: bytes, *, confirmed: bool) -> Outcome: ...
+
+    def take_downlinks(self) -> list[bytes]:
+        """What the network has delivered since the last call. It never raises."""

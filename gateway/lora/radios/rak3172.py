@@ -18,6 +18,7 @@ from pulsegate.gateway.protocol.lora_frame import LORAWAN_PORT
 _BANDS = {"EU868": ["AT+BAND=4"], "US915": ["AT+BAND=5", "AT+MASK=0002"]}
 _STATUS = re.compile(r"OK|AT_([A-Z_]{1,20}_)?(ERROR|JOINED|FOUND|SUPPORT|BAND|OVERFLOW|ENABLE)")
 _DUTY_CYCLE = re.compile(r"Restricted_Wait_(\d{1,9})_ms")
+_DOWNLINK = rf"\+EVT:RX_[12]:-?\d+:-?\d+:UNICAST:{LORAWAN_PORT}:((?:[0-9A-Fa-f]{{2}})+)"
 _BOOT_BANNER = "Current Work Mode"
 
 
@@ -25,7 +26,7 @@ class Rak3172:
     def __init__(self, config: LoraConfig, app_key: bytes, context: RadioContext) -> None:
         self._config = config
         self._app_key = app_key
-        self._port = AtPort(config.port, 115200, context)
+        self._port = AtPort(config.port, 115200, context, _DOWNLINK)
         self._confirmed: bool | None = None
         self.joined = False
 
@@ -92,6 +93,9 @@ class Rak3172:
             if event.startswith("SEND_CONFIRMED_FAILED"):
                 return Outcome.UNANSWERED
         raise self._port.silence("AT+SEND")
+
+    def take_downlinks(self) -> list[bytes]:
+        return self._port.take_downlinks()
 
     def _ask(self, command: str) -> list[str]:
         """The reply's lines. The last is its status."""

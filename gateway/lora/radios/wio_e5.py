@@ -17,6 +17,7 @@ from pulsegate.gateway.protocol.lora_frame import LORAWAN_PORT
 
 _BANDS = {"EU868": ["AT+DR=EU868"], "US915": ["AT+DR=US915", "AT+CH=NUM,8-15"]}
 _DUTY_CYCLE = re.compile(r"No band in (\d{1,9}) ?ms")
+_DOWNLINK = rf'\+C?MSG(?:HEX)?: PORT: {LORAWAN_PORT}; RX: "((?:[0-9A-Fa-f]{{2}})+)"'
 _ERROR = re.compile(r"ERROR\(-\d{1,3}\)|DR error")
 
 
@@ -24,7 +25,7 @@ class WioE5:
     def __init__(self, config: LoraConfig, app_key: bytes, context: RadioContext) -> None:
         self._config = config
         self._app_key = app_key
-        self._port = AtPort(config.port, 9600, context)
+        self._port = AtPort(config.port, 9600, context, _DOWNLINK)
         self._must_flush = False
         self.joined = False
 
@@ -69,6 +70,9 @@ class WioE5:
             return Outcome.TRY_AGAIN
         progress = self._transmit(f'AT+{"C" if confirmed else ""}MSGHEX="{frame.hex().upper()}"')
         return Outcome.DONE if not confirmed or "ACK Received" in progress else Outcome.UNANSWERED
+
+    def take_downlinks(self) -> list[bytes]:
+        return self._port.take_downlinks()
 
     def _replies(self, command: str, timeout_s: float) -> Iterator[str]:
         """What follows `+NAME: ` in the answers to `AT+NAME`."""

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from pulsegate.common.errors import InputError
-from pulsegate.gateway.journal import Journal, JournalConfig, find_journals
+from pulsegate.gateway.journal import Entry, Journal, JournalConfig, find_journals
+from pulsegate.gateway.journal.reserve import SLOT_BYTES, Kept, Reserve
 from pulsegate.gateway.journal.store import PAGE_BYTES
 from tests.support.card import card_without_space
 from tests.support.drafts import alarm, drafts, risk, routine, strip, vitals
@@ -45,7 +46,7 @@ def overwrite(path, offset, content):
         file.write(content)
 
 
-def test_seq_runs_across_topics_and_restarts_even_when_all_is_delivered(open_journal):
+def test_seq_runs_across_topics_and_each_start_begins_a_stream(open_journal):
     with open_journal() as journal:
         journal.append(drafts(risk(), vitals(), alarm(), strip()))
         first = drain(journal)
@@ -59,8 +60,50 @@ def test_seq_runs_across_topics_and_restarts_even_when_all_is_delivered(open_jou
         ("vitals", 2),
     ]
     message = json.loads(later.payload)
-    assert (message["stream"], message["seq"]) == (first[0].stream, 5)
+    assert (message["stream"], message["seq"]) == (later.stream, 1) != (first[0].stream, 1)
     assert (message["time"], message["valid_until"]) == ("2026-03-01T08:00:00Z", "2026-03-01T08:00:30Z")
+
+
+def test_earlier_streams_answer_resends_until_the_caps_have_taken_them(open_journal):
+    written = {}
+    for count in (3, 0, 5):
+        with open_journal() as journal:
+            journal.append(routine(count))
+            written[journal.position[0]] = drain(journal)
+    first, _, third = written
+    with open_journal(max_megabytes=0.1) as journal:
+        assert journal.earlier_streams == {first: 3, third: 5}
+        assert list(journal.requeue(first, 2, 9)) + list(journal.requeue(third, 1, 1)) == [[(4, 9)], []]
+        assert drain(journal) == [*written[first][1:], written[third][0]]
+        for _ in range(20):
+            journal.append(routine(20))
+        fourth, _ = journal.position
+    with open_journal() as journal:
+        assert (journal.earlier_streams, list(journal.requeue(first, 1, 3))) == ({fourth: 400}, [[(1, 3)]])
+
+
+def test_a_deferred_message_is_undelivered_and_spared_but_not_pending(open_journal):
+    with open_journal(max_megabytes=0.1) as journal:
+        journal.append(drafts(alarm("a"), alarm("b")))
+        for entry in journal.pending(9):
+            journal.defer(entry)
+        assert (journal.pending(9), journal.backlog, journal.has_undelivered_alarms()) == ([], 2, True)
+        for _ in range(20):
+            journal.append(routine(20))
+        assert (journal.recall("alarm", 1), journal.pending(1)[0].seq) == (1, 2)
+        assert (journal.recall("alarm"), [entry.seq for entry in drain(journal)[:2]]) == (1, [1, 2])
+
+
+def test_a_power_cut_while_the_reserve_is_written_leaves_what_it_held_before(tmp_path):
+    reserve = Reserve(path := tmp_path / "reserve")
+    reserve.take_room()
+    entries = [Entry("stream", seq, "alarm", bytes(400)) for seq in range(1, 1001)]
+    reserve.keep(before := Kept(entries[:1], [alarm()]))
+    reserve.keep(Kept(entries, []))
+    newest = Reserve(path).kept.entries
+    assert (len(newest) > 500, newest[-1].seq, path.stat().st_size) == (True, 1000, 2 * SLOT_BYTES)
+    overwrite(path, 5000, b"torn")
+    assert Reserve(path).kept == before
 
 
 def test_a_killed_process_loses_nothing_that_was_appended(tmp_path, open_journal):
@@ -103,8 +146,8 @@ def test_a_second_process_is_refused(open_journal):
 def test_a_file_of_another_format_is_refused_and_kept(tmp_path, open_journal):
     open_journal().close()
     with closing(sqlite3.connect(first_file(tmp_path))) as database:
-        database.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="format 2"):
+        database.execute("PRAGMA user_version = 3")
+    with pytest.raises(InputError, match="format 3"):
         open_journal()
     assert first_file(tmp_path).exists()
 
@@ -145,7 +188,7 @@ def test_age_counts_running_time_across_restarts_and_spares_undelivered_alarms(o
         assert journal.dropped == 0
         clock.now_s += DAY_S
         journal.append(drafts(risk()))
-        assert ([entry.seq for entry in drain(journal)], journal.dropped) == ([1, 4, 5, 6], 2)
+        assert ([entry.seq for entry in drain(journal)], journal.dropped) == ([1, 4, 1, 2], 2)
 
 
 def test_dates_that_jump_purge_nothing(open_journal):

@@ -15,7 +15,7 @@ from pulsegate.simulators.radios.sx1276 import EmulatedSx1276
 from tests.support.lora import alarm, board_with, write_key
 from tests.support.mosquitto import wait_until
 
-DAEMON = SimpleNamespace(device="pi1", origin="live")
+DAEMON = SimpleNamespace(device="pi1", origin="live", lag_s=0)
 STATUS = Status(device="pi1", state="online", stream="s", source="live")
 
 
