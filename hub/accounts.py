@@ -10,9 +10,10 @@ from typing import Literal, NamedTuple, get_args
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
-from sqlalchemy import Connection, delete, or_, select
+from sqlalchemy import Connection, delete, func, literal, or_, select
 
 from pulsegate.common.errors import InputError, PulsegateError
+from pulsegate.hub.store.access import save_access
 from pulsegate.hub.store.database import Database, put
 from pulsegate.hub.store.people import NotFoundError, audit, digest
 from pulsegate.hub.store.schema import tokens, users
@@ -31,6 +32,9 @@ MAX_FAILURES = {"pair": 5, "address": 20, "user": 100}
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_.@-]{0,63}")
 _hasher = PasswordHasher()
+_IS_OF_LINK = tokens.c.name == LINK_USER
+_LINK_NAME = literal("link-").concat(func.substr(tokens.c.digest, 1, 8))
+"""Links belong to no user, so each is known by the start of its digest."""
 
 
 class Identity(NamedTuple):
@@ -53,6 +57,7 @@ def set_user(database: Database, name: str, password: str, role: Role | None, ac
         put(connection, users, {"name": name, "role": given, "password_hash": password_hash})
         _delete_tokens(connection, "session", name)
         audit(database, connection, actor, "set user", None, f"{name} as {given}")
+        save_access(database, connection)
     return given
 
 
@@ -62,30 +67,35 @@ def create_api_token(database: Database, name: str, role: Role, actor: str) -> s
     with database.write() as connection:
         _delete_tokens(connection, "api", name)
         audit(database, connection, actor, "create token", None, f"{name} as {role}")
-        return _issue(database, connection, "api", Identity(name, role))
+        token = _issue(database, connection, "api", Identity(name, role))
+        save_access(database, connection)
+    return token
 
 
 def remove_account(database: Database, name: str, actor: str) -> None:
-    """Remove the user and the API token of this name."""
+    """Remove the user, the API token, or the login link or its session, that has this name."""
     name = _checked_name(name)
     with database.write() as connection:
         removed = connection.execute(delete(users).where(users.c.name == name)).rowcount
         removed += connection.execute(delete(tokens).where(tokens.c.name == name)).rowcount
+        removed += connection.execute(delete(tokens).where(_IS_OF_LINK, _LINK_NAME.in_([name]))).rowcount
         if not removed:
-            raise NotFoundError(f"there is no user or token named {name}")
+            raise NotFoundError(f"there is no user, token or link named {name}")
         audit(database, connection, actor, "remove account", None, name)
+        save_access(database, connection)
 
 
 def list_accounts(database: Database) -> list[tuple[str, str, str]]:
-    """The kind, name and role of each."""
+    """The kind, name and role of each user, API token, unused login link, and session from such a link."""
+    is_api = tokens.c.kind == "api"
+    is_alive_link = _IS_OF_LINK & (tokens.c.expires_s > database.clock())
+    queries = (
+        select(literal("user"), users.c.name, users.c.role).order_by(users.c.name),
+        select(literal("token"), tokens.c.name, tokens.c.role).where(is_api).order_by(tokens.c.name),
+        select(tokens.c.kind, _LINK_NAME, tokens.c.role).where(is_alive_link).order_by(tokens.c.expires_s),
+    )
     with database.read() as connection:
-        people = connection.execute(select(users).order_by(users.c.name)).all()
-        programs = connection.execute(
-            select(tokens).where(tokens.c.kind == "api").order_by(tokens.c.name)
-        ).all()
-    return [("user", row.name, row.role) for row in people] + [
-        ("token", row.name, row.role) for row in programs
-    ]
+        return [(kind, name, role) for query in queries for kind, name, role in connection.execute(query)]
 
 
 def create_login_link(database: Database, page_url: str, actor: str) -> str:

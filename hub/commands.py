@@ -20,7 +20,7 @@ from pulsegate.gateway.protocol.commands import (
     UpdateModel,
 )
 from pulsegate.gateway.protocol.status import Status
-from pulsegate.hub.store.database import ALARM_REVISION, Database, count_up
+from pulsegate.hub.store.database import ACKNOWLEDGEMENTS, ALARM_REVISION, Database, count_up, read_counters
 from pulsegate.hub.store.payloads import unpack
 from pulsegate.hub.store.people import AnyRow, NotFoundError, audit, find_person
 from pulsegate.hub.store.schema import alarms, command_bodies, commands, devices, statuses
@@ -51,7 +51,9 @@ def acknowledge(database: Database, alarm_id: int, note: str, actor: str, *, ear
         if first := connection.scalar(select(alarms.c.acknowledged_by).where(alarms.c.id == alarm_id)):
             raise InputError(f"{first} has already acknowledged this alarm")
         chosen = or_(alarms.c.id == alarm_id, is_earlier_unacknowledged(alarm_id) if earlier else false())
-        seen = {"acknowledged_s": database.clock(), "acknowledged_by": actor, "note": note, "page_at_s": None}
+        count_up(connection, {ACKNOWLEDGEMENTS: 1})
+        seen = {"acknowledged_s": database.clock(), "acknowledged_by": actor, "note": note}
+        seen["acknowledgement"] = read_counters(connection)[ACKNOWLEDGEMENTS]
         for alarm in connection.execute(alarms.update().where(chosen).values(seen).returning(alarms)).all():
             pass_on_acknowledgement(connection, alarm, database.clock())
             audit(database, connection, actor, "acknowledge", person, f"alarm {alarm.id}")
@@ -62,7 +64,9 @@ def pass_on_acknowledgement(connection: Connection, alarm: AnyRow, now_s: float)
     """Tell the device, if this row of `alarms` is acknowledged and the device still holds it."""
     is_held = alarm.origin == "mqtt" and alarm.cleared_s is None
     if is_held and alarm.acknowledged_by and not _lacks_key(connection, alarm.device_id):
-        _queue(connection, [alarm.device_id], Acknowledge(alarm.key), f"alarm {alarm.id}", now_s)
+        subject = f"alarm {alarm.id}"
+        if not connection.scalar(select(commands.c.id).filter_by(device_id=alarm.device_id, subject=subject)):
+            _queue(connection, [alarm.device_id], Acknowledge(alarm.key), subject, now_s)
 
 
 def change_settings(database: Database, name: str, changes: Changes, actor: str) -> None:
@@ -84,6 +88,12 @@ def change_settings(database: Database, name: str, changes: Changes, actor: str)
         _queue(connection, [person.id], command, SETTINGS, database.clock(), changes)
         keys = ", ".join(key for changed in changes.values() for key in changed)
         audit(database, connection, actor, "change settings", person, keys)
+
+
+def clear_inherited_settings(connection: Connection, device_id: int, revision: int, now_s: float) -> None:
+    """A card that has gone to the next person may still hold the limits and profile of the last."""
+    if revision and not connection.scalar(select(commands.c.id).where(_is_settings_of(device_id)).limit(1)):
+        _queue(connection, [device_id], ChangeSettings(revision=revision + 1), SETTINGS, now_s, {})
 
 
 def roll_out(

@@ -1,19 +1,26 @@
 """Giving a device its credentials and config, and taking them away."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 from sqlalchemy import Connection, delete, select
 
 from pulsegate.common.errors import InputError
 from pulsegate.common.state_file import replace_file
 from pulsegate.gateway.protocol.broker import BrokerUrlError, parse_url
+from pulsegate.gateway.protocol.enrolment import Enrolment
 from pulsegate.gateway.protocol.topics import check_device_id
+from pulsegate.hub.alarms.logbook import erase_from_logbook
+from pulsegate.hub.backup import remove_replaced_databases
 from pulsegate.hub.ingest.lorawan import normal_eui
-from pulsegate.hub.state import BRIDGE_PREFIX, HubState, new_password
+from pulsegate.hub.state import BRIDGE_PREFIX, AlreadyRunningError, HubState, new_password, only_hub_in
 from pulsegate.hub.store import removal
+from pulsegate.hub.store.database import ALARM_REVISION, count_up, put
+from pulsegate.hub.store.erasure import Erasure
 from pulsegate.hub.store.people import NotFoundError, add_people, audit, digest, find_person
-from pulsegate.hub.store.schema import broker_users, deleted_names, devices
+from pulsegate.hub.store.schema import broker_users, deleted_names, devices, streams
 
 _SENSORS = """# An AD8232 on channel 0 of an MCP3008. Add or change sensors to match the wiring.
 [sensors.ecg]
@@ -43,8 +50,11 @@ def enrol(
             audit(state.database, connection, actor, "enrol bridge", None, name)
             files["bridge.toml"] = f"version = 1\n\n{mqtt_section}\n{_BRIDGE_RADIO}"
         else:
-            _admit_device(connection, name, dev_eui)
-            audit(state.database, connection, actor, "enrol", find_person(connection, name))
+            _admit_device(connection, name, dev_eui, state.database.clock())
+            person = find_person(connection, name)
+            audit(state.database, connection, actor, "enrol", person)
+            enrolment = Enrolment(id=digest(person.pseudonym)[:16], follows_deletion=bool(person.erasure))
+            files[Enrolment.file_name] = msgspec.json.encode(enrolment).decode() + "\n"
             files["gateway.toml"] = (
                 f'version = 1\ndevice = "{name}"\n\n{mqtt_section}\n'
                 f'[control]\nhub_key = "{state.public_key}"\n\n' + _SENSORS
@@ -69,28 +79,50 @@ def revoke(state: HubState, name: str, actor: str) -> None:
             connection.execute(
                 devices.update().where(devices.c.id == person.id).values(revoked=True, dev_eui=None)
             )
+            if person.dev_eui:  # Its radio may go on sending.
+                put(connection, deleted_names, {"digest": digest(person.dev_eui)})
+                removal.forget_set_aside(connection, {digest(person.dev_eui)})
             connection.execute(delete(broker_users).where(broker_users.c.name == name))
             audit(state.database, connection, actor, "revoke", person)
-        state.write_broker_files(connection)
+        state.save_access(connection)
 
 
 def delete_person(state: HubState, name: str, actor: str) -> None:
-    with state.database.read() as connection:
-        find_person(connection, name)
+    """Only a digest of the name stays, so that a device that is still running does not come back."""
+    database = state.database
+    with database.read() as connection:
+        person = find_person(connection, name)
     revoke(state, name, actor)
-    removal.delete_person(state.database, name, actor)
+    removal.erase_bulk(database, person)
+    with database.write() as connection:
+        own_streams = select(streams.c.name, streams.c.last_seq).where(streams.c.device_id == person.id)
+        ends = (person.erasure or {}).get("streams", {}) | dict(connection.execute(own_streams).all())
+        removal.erase_rows(connection, person)
+        put(connection, deleted_names, {"digest": digest(name), "name": name, "streams": ends})
+        audit(database, connection, actor, "delete person", person)
+        count_up(connection, {ALARM_REVISION: 1})
+        state.save_access(connection)
+    database.forget_deleted_rows()
+    remove_replaced_databases(state)
+    with suppress(AlreadyRunningError), only_hub_in(state.folder):  # A running hub sees to it by itself.
+        erase_from_logbook(state.folder, name)
 
 
-def _admit_device(connection: Connection, name: str, dev_eui: str | None) -> None:
+def _admit_device(connection: Connection, name: str, dev_eui: str | None, now_s: float) -> None:
     try:
         dev_eui = normal_eui(dev_eui) if dev_eui else None
     except ValueError as error:
         raise InputError(f"bad `dev_eui=` {dev_eui!r}: {error}") from error
     if dev_eui and (owner := connection.scalar(select(devices.c.name).where(devices.c.dev_eui == dev_eui))):
         raise InputError(f"the DevEUI {dev_eui} belongs to {owner}. First run: pulsegate hub revoke {owner}")
-    connection.execute(delete(deleted_names).where(deleted_names.c.digest == digest(name)))
+    values: dict[str, object] = {"revoked": False, "dev_eui": dev_eui}
+    if deleted := connection.execute(select(deleted_names).filter_by(digest=digest(name))).first():
+        values["erasure"] = msgspec.to_builtins(Erasure(now_s, deleted.streams or {}))
+    digests = {digest(each) for each in (name, dev_eui) if each}
+    connection.execute(delete(deleted_names).where(deleted_names.c.digest.in_(digests)))
+    removal.forget_set_aside(connection, digests)
     add_people(connection, [name])
-    connection.execute(devices.update().where(devices.c.name == name).values(revoked=False, dev_eui=dev_eui))
+    connection.execute(devices.update().where(devices.c.name == name).values(values))
 
 
 def _client_files(state: HubState, user: str, password: str) -> tuple[str, dict[str, str]]:

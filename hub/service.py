@@ -1,6 +1,5 @@
 """Puts the hub's parts on threads, and stops them."""
 
-import fcntl
 import secrets
 import socket
 import ssl
@@ -8,7 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -20,14 +19,19 @@ from pulsegate.common.errors import InputError
 from pulsegate.gateway.protocol.broker import BrokerConfig
 from pulsegate.gateway.protocol.connection import Connection
 from pulsegate.hub.accounts import create_login_link
+from pulsegate.hub.alarms.desk import Desk, Route
+from pulsegate.hub.alarms.listeners import AlarmIngest, LevelListener
+from pulsegate.hub.alarms.logbook import Logbook
 from pulsegate.hub.config import HubConfig
 from pulsegate.hub.duties import outbox
 from pulsegate.hub.duties.loop import Loop
-from pulsegate.hub.duties.paging import Pager, load_targets
-from pulsegate.hub.duties.watch import Watch
-from pulsegate.hub.ingest.lorawan import TOPIC_FILTERS
+from pulsegate.hub.duties.self_watch import Hearing, Troubles, disk_warning
+from pulsegate.hub.ingest.live import LiveFeeds
 from pulsegate.hub.ingest.worker import BATCH_MESSAGES, IN_FLIGHT_MESSAGES, Ingest, subscriptions
-from pulsegate.hub.state import HubState
+from pulsegate.hub.paging.pager import Pager
+from pulsegate.hub.state import HubState, only_hub_in
+from pulsegate.hub.store.access import AccessFollower
+from pulsegate.hub.store.database import RESTORE_ADVICE, describe_failure, is_out_of_order
 from pulsegate.hub.store.removal import remove_old_data
 from pulsegate.hub.web.app import create_app
 from pulsegate.hub.web.context import Context
@@ -35,9 +39,12 @@ from pulsegate.hub.web.context import Context
 SESSION_EXPIRY_S = 7 * 86_400
 BATCH_PAUSE_S = 0.05
 """Lets messages gather, because one commit for fifty costs little more than one for each."""
+PAGING_INTERVAL_S = 0.05
 DUTY_INTERVAL_S = 0.5
 STUCK_AFTER_S = 25
+UNSTORABLE_SHOWN_FOR_S = 600
 STOP_WAIT_S = 1.0
+DATABASE_TROUBLE = "cannot store messages"
 
 
 class Worker:
@@ -50,98 +57,110 @@ class Worker:
             )
         self.state = state
         self.ingest = Ingest(state.database, state.config.silent_after_s)
+        self._ingests = [self.ingest]
         self._stop = threading.Event()
-        self._vital_loops = [Loop("storing messages", self.ingest.step, BATCH_PAUSE_S, self._stop)]
-        self._other_loops: list[Loop] = []
+        self._storing_loops = [Loop("storing messages", self.ingest.step, BATCH_PAUSE_S, self._stop)]
+        self._vital_loops = [] if first else self._storing_loops
+        self._loops = list(self._storing_loops)
         self.connection = Connection(
             state.broker,
-            f"_hub-{state.id}" + ("" if first else f"-{secrets.token_hex(3)}"),
+            f"_hub-{state.id}-{'routine' if first else secrets.token_hex(3)}",
             self.ingest,
             subscriptions=subscriptions(shared=not state.database.is_sqlite, first_worker=first),
             session_expiry_s=session_expiry_s,
             manual_ack=True,
             receive_maximum=IN_FLIGHT_MESSAGES,
         )
-        self._connections = [self.connection]
+        self.connections = [self.connection]
 
     @property
     def is_turning(self) -> bool:
         """False when a restart might help."""
-        return all(time.monotonic() - loop.turned_s < STUCK_AFTER_S for loop in self._vital_loops)
+        return not any(map(_is_stuck, self._vital_loops))
+
+    @property
+    def backlog(self) -> int:
+        """Messages that have come and are not yet stored."""
+        return sum(ingest.backlog for ingest in self._ingests)
 
     def problems(self) -> list[str]:
         """In words that hold nothing about any person."""
-        found = [
-            f"No connection to the broker at {each.address}: {each.problem or 'connecting'}"
-            for each in self._connections
-            if not each.connected.is_set()
-        ]
-        loops = self._vital_loops + self._other_loops
-        found += [f"The hub is failing at {loop.name}; see its log" for loop in loops if loop.is_failing]
-        return found + ([] if self.is_turning else ["The hub is stuck"])
+        return list(self._troubles().values())
 
     def __enter__(self) -> Self:
-        for loop in self._vital_loops + self._other_loops:
+        for loop in self._loops:
             loop.thread.start()
-        for connection in self._connections:
+        for connection in self.connections:
             connection.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
         deadline_s = time.monotonic() + STOP_WAIT_S
-        for loop in self._vital_loops + self._other_loops:
+        for loop in self._loops:
             loop.thread.join(max(0, deadline_s - time.monotonic()))
-        for connection in self._connections:
+        for connection in self.connections:
             connection.close()
+
+    def _troubles(self) -> dict[str, str]:
+        """By title. Several parts that fail for one cause make one entry."""
+        found = {
+            f"no connection to the broker at {each.address}": (
+                f"No connection to the broker at {each.address}: {each.problem or 'connecting'}. "
+                "No alarm can come that way until it is back"
+            )
+            for each in self.connections
+            if not each.connected.is_set()
+        }
+        causes = ["it does not answer" for loop in self._storing_loops if _is_stuck(loop)]
+        for loop in self._loops:
+            if (failure := loop.failure) and is_out_of_order(failure):
+                causes.append(describe_failure(failure))
+            elif failure:
+                found[f"failing at {loop.name}"] = f"The hub is failing at {loop.name}; see its log"
+        if self.state.database.is_damaged:
+            causes.append(f"it is damaged. {RESTORE_ADVICE}")
+        if any(time.monotonic() - each.unstorable_s < UNSTORABLE_SHOWN_FOR_S for each in self._ingests):
+            causes.append("it refuses some messages, which are set aside")
+        if causes:
+            found[DATABASE_TROUBLE] = f"The database is failing: {causes[0]}. Alarms are still paged"
+        return found | ({} if self.is_turning else {"stuck": "The hub is stuck"})
 
 
 class Hub(Worker):
-    """The first ingest worker, with the duties and the web page."""
+    """The first ingest worker, with the alarm desk, the pager, the duties and the web page."""
 
     def __init__(self, state: HubState, session_expiry_s: int = SESSION_EXPIRY_S) -> None:
         super().__init__(state, first=True, session_expiry_s=session_expiry_s)
-        config, database = state.config, state.database
-        targets = load_targets(config.notify)
-        self._connections += [
-            Connection(
-                server,
-                f"_hub-{state.id}-lorawan{number}",
-                self.ingest,
-                subscriptions=TOPIC_FILTERS,
-                manual_ack=True,
-                session_expiry_s=session_expiry_s,
-            )
-            for number, server in enumerate(config.lorawan)
-        ]
-        context = Context(state, self.ingest, self._publish, self.problems, self._stop)
-        self._server = _web_server(context)
         with ExitStack() as resources:
-            resources.enter_context(_only_hub_in(state.folder))
-            self._socket = resources.enter_context(_listen(config))
+            resources.enter_context(only_hub_in(state.folder))
+            self._socket = resources.enter_context(_listen(state.config))
+            bound = state.config.address._replace(port=self._socket.getsockname()[1])
+            self.url = msgspec.structs.replace(state.config, listen=str(bound)).page_url
+            self._open_desk(session_expiry_s)
+            self._server = _web_server(Context(state, self, self._stop))
             self._resources = resources.pop_all()
-        bound = config.address._replace(port=self._socket.getsockname()[1])
-        self.url = msgspec.structs.replace(config, listen=str(bound)).page_url
         self._web_thread = threading.Thread(
             target=self._server.run, args=([self._socket],), name="web", daemon=True
         )
 
-        pager = Pager(database, config.notify, self.url)
-        pager.reassign()
-        watch = Watch(database, config.silent_after_s, config.unknown_after_s)
         duty: Callable[..., Loop] = partial(Loop, interval_s=DUTY_INTERVAL_S, stop=self._stop)
-        self._vital_loops += [
-            duty("watching for silence", watch.step),
-            duty("planning notifications", pager.plan),
-        ]
-        self._other_loops += [
-            duty("sending to devices", self._send),
-            duty(
-                "removing old data",
-                partial(remove_old_data, database, config.retention_days),
-                interval_s=3600,
+        urgent: Callable[..., Loop] = partial(duty, interval_s=PAGING_INTERVAL_S)
+        retention = partial(remove_old_data, state.database, state.config.retention_days)
+        self._storing_loops += [storing := duty("storing alarms", self._alarms.step, interval_s=0)]
+        # A restart would not bring a database back, and would interrupt the paging.
+        self._vital_loops = [urgent("deciding on alarms", self._decide), duty("watching", self._watch)]
+        self._loops += [
+            storing,
+            *self._vital_loops,
+            *(
+                urgent(f"notifying {each.name}", partial(self.pager.deliver, each))
+                for each in self.pager.targets
             ),
-            *(duty(f"notifying {each.name}", partial(pager.deliver, each)) for each in targets),
+            urgent("keeping its logbook", self._logbook.save),
+            duty("sending to devices", self._send),
+            duty("forgetting old alarms", self.desk.forget_old, interval_s=30),
+            duty("removing old data", retention, interval_s=3600),
         ]
 
     def login_link(self) -> str:
@@ -152,6 +171,18 @@ class Hub(Worker):
     def is_turning(self) -> bool:
         return super().is_turning and self._web_thread.is_alive()
 
+    def problems(self) -> list[str]:
+        failing = self.pager.count_failing()
+        retries = [f"Notifications are failing; {failing} waiting to be tried again"] if failing else []
+        return super().problems() + retries
+
+    def warning(self) -> str | None:
+        """Of what will become a problem."""
+        return disk_warning(self.state.folder, len(self.desk.people))
+
+    def publish(self, topic: str, payload: bytes, retain: bool) -> bool:
+        return self.connection.publish(topic, payload, retain=retain) is not None
+
     def __enter__(self) -> Self:
         self._web_thread.start()
         return super().__enter__()
@@ -159,18 +190,60 @@ class Hub(Worker):
     def __exit__(self, *_: object) -> None:
         self._server.should_exit = True
         super().__exit__()
+        with suppress(OSError):
+            self._logbook.save()
         self._web_thread.join(STOP_WAIT_S / 2)
         self._resources.close()
 
-    def _publish(self, topic: str, payload: bytes, retain: bool) -> bool:
-        return self.connection.publish(topic, payload, retain=retain) is not None
+    def _open_desk(self, session_expiry_s: int) -> None:
+        state, config = self.state, self.state.config
+        self.desk = desk = Desk(config, state.database.clock)
+        self.live = LiveFeeds(state.database.clock)
+        self._access = AccessFollower(state.access_file, desk.follow_access)
+        self._access.look()
+        self._logbook = Logbook(state.folder, desk)
+        self._alarms = AlarmIngest(state, desk, session_expiry_s)
+        self._alarms.recorder.start()
+        self.pager = Pager(desk, config.notify, self.url)
+        self._notices = Troubles(self.pager, config.notify.escalate_after_s)
+
+        own, *network_servers = (listener.connection for listener in self._alarms.listeners)
+        levels = LevelListener(state, desk, self.live).connection
+        self._ingests += self._alarms.listeners
+        self.connections = [own, levels, self.connection, *network_servers]
+        self._routes: dict[Route, list[Connection]] = {
+            "mqtt": [own, levels],
+            "lorawan": [own, *network_servers],
+        }
+        self._hearing = {route: Hearing(config.silent_after_s, desk.steady_s()) for route in self._routes}
+
+    def _decide(self) -> None:
+        self._access.look()
+        self.desk.decide()
+        self.pager.plan()
+
+    def _watch(self) -> None:
+        now_s = self.desk.steady_s()
+        for route, connections in self._routes.items():
+            self._hearing[route].note(all(each.connected.is_set() for each in connections), now_s)
+        self.desk.watch(lambda route: self._hearing[route].can_judge)
+        troubles = self._troubles()
+        if warning := self.warning():
+            troubles["the disk is filling up"] = warning
+        self._notices.note(troubles, now_s)
 
     def _send(self) -> None:
+        database = self.state.database
         if self.connection.connected.is_set():
-            outbox.send_commands(self.state.database, self.state.key, self._publish)
-            outbox.erase_retained(self.state.database, self._publish)
+            outbox.send_commands(database, self.state.key, self.publish)
+            outbox.erase_retained(database, self.publish)
             if self.ingest.backlog < BATCH_MESSAGES:  # Or what looks missing may only be waiting.
-                outbox.ask_for_gaps(self.state.database, self._publish)
+                busy = self._alarms.listeners[0].inbox.senders_with_more_than(BATCH_MESSAGES // 10)
+                outbox.ask_for_gaps(database, self.publish, busy)
+
+
+def _is_stuck(loop: Loop) -> bool:
+    return time.monotonic() - loop.turned_s > STUCK_AFTER_S
 
 
 @contextmanager
@@ -181,20 +254,9 @@ def temporary_hub(broker: BrokerConfig) -> Iterator[Hub]:
         HubState(Path(folder), HubConfig(listen="127.0.0.1:0", mqtt=broker)) as state,
         Hub(state, session_expiry_s=0) as hub,
     ):
-        hub.connection.connected.wait(5)
+        for connection in hub.connections:
+            connection.connected.wait(5)
         yield hub
-
-
-@contextmanager
-def _only_hub_in(folder: Path) -> Iterator[None]:
-    with (folder / "hub.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise InputError(
-                f"a hub is already running in {folder}. Stop it, or give another `state=`"
-            ) from error
-        yield
 
 
 def _listen(config: HubConfig) -> socket.socket:

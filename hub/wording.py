@@ -8,6 +8,7 @@ _HUB_MEANINGS = {
     "silent": "The device has gone silent",
     "lasting_unknown": "The level has stayed unknown",
     "late": "No fresh data",
+    "between_reports": "Waiting for the next LoRa report",
     "offline": "The device is offline",
     "never_heard": "Not heard from yet",
     "revoked": "The device is revoked",

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.mosquitto import Mosquitto
+from tests.support.postgres import Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -21,6 +22,17 @@ def data_dir():
 def broker(tmp_path):
     with Mosquitto(tmp_path) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
 
 
 def pytest_sessionfinish(session):

@@ -22,15 +22,15 @@ class Outcome(NamedTuple):
 
 
 def whole_up_to(database: Database) -> int:
-    """The seq up to which the hub has stopped waiting for anything."""
+    """For how many messages the hub has stopped waiting, up to the first gap of each stream."""
     with database.read() as connection:
-        row = connection.execute(select(streams.c.last_seq, streams.c.gaps)).one_or_none()
-    return 0 if row is None else int(row.gaps[0][0] - 1 if row.gaps else row.last_seq)
+        rows = connection.execute(select(streams.c.last_seq, streams.c.gaps)).all()
+    return sum(row.gaps[0][0] - 1 if row.gaps else row.last_seq for row in rows)
 
 
-def judge(database: Database, last_seq: int, start_s: float, hours: int) -> Outcome:
+def judge(database: Database, journalled: int, start_s: float, hours: int) -> Outcome:
     with database.read() as connection:
-        stored = connection.scalars(select(func.count()).where(messages.c.seq.between(1, last_seq))).one()
+        stored = connection.scalars(select(func.count()).select_from(messages)).one()
         vitals = select(messages.c.time_s).where(messages.c.topic == "vitals").order_by(messages.c.time_s)
         vitals_s = [start_s, *connection.scalars(vitals), start_s + hours * HOUR_S]
         raised = connection.execute(select(alarms.c.kind, alarms.c.raised_s)).all()
@@ -43,8 +43,8 @@ def judge(database: Database, last_seq: int, start_s: float, hours: int) -> Outc
         elif kind == event.alarm_kind:
             caught.add(hour)
     return Outcome(
-        journalled=last_seq,
-        lost=last_seq - stored,
+        journalled=journalled,
+        lost=journalled - stored,
         silences=sum(after_s - before_s > RISK_INTERVAL_S + 0.1 for before_s, after_s in pairwise(vitals_s)),
         missed_events=Counter(event_of(hour).alarm_kind for hour in range(hours) if hour not in caught),
         false_alarms=false_alarms,

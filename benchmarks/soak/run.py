@@ -43,7 +43,7 @@ def soak(folder: Path, hours: int, faults: int, seed: int) -> tuple[Outcome, lis
             usages.append(ward.usage())
         _feed(ward, blocks)
         _wait_for_hub(ward, state.database, 0)
-        return judge(state.database, ward.last_seq(), start_s, hours), usages
+        return judge(state.database, ward.count_journalled(), start_s, hours), usages
 
 
 def _feed(ward: Ward, blocks: Iterator[list[Chunk]]) -> None:
@@ -54,5 +54,8 @@ def _feed(ward: Ward, blocks: Iterator[list[Chunk]]) -> None:
 def _wait_for_hub(ward: Ward, database: Database, allowed_lag: int) -> None:
     """Until the hub has something, and little is missing. What never comes is counted as lost in the end."""
     deadline_s = time.monotonic() + PATIENCE_S
-    while whole_up_to(database) < max(1, ward.last_seq() - allowed_lag) and time.monotonic() < deadline_s:
+    while (
+        whole_up_to(database) < max(1, ward.count_journalled() - allowed_lag)
+        and time.monotonic() < deadline_s
+    ):
         time.sleep(0.1)

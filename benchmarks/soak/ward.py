@@ -40,7 +40,7 @@ class Ward:
         self._send(block)
         self._fed_s += BLOCK_S
 
-    def last_seq(self) -> int:
+    def count_journalled(self) -> int:
         """Once the gateway has analysed all that it was fed."""
         self._send([])
         assert self._gateway.stdout

@@ -10,6 +10,7 @@ import typer
 from pulsegate.common.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
+    from pulsegate.hub.config import HubConfig
     from pulsegate.hub.state import HubState
 
 commands = typer.Typer()
@@ -32,10 +33,8 @@ Pairs = Annotated[
 Role = Literal["viewer", "carer", "admin"]
 
 
-def _open(context: typer.Context) -> "HubState":
+def _locate(context: typer.Context) -> tuple[Path, "HubConfig"]:
     """An option counts whether it stands before the subcommand or after it."""
-    with needs_extra("hub"):
-        from pulsegate.hub.state import HubState
     from pulsegate.common.state_dir import default_state_dir
     from pulsegate.hub.config import load_config
 
@@ -46,7 +45,13 @@ def _open(context: typer.Context) -> "HubState":
     config = load_config(
         Path(config_file) if config_file else None, *map(given.get, ("broker", "listen", "database"))
     )
-    return context.with_resource(HubState(Path(folder), config))
+    return Path(folder), config
+
+
+def _open(context: typer.Context, *, needs_database: bool = True) -> "HubState":
+    with needs_extra("hub"):
+        from pulsegate.hub.state import HubState
+    return context.with_resource(HubState(*_locate(context), needs_database=needs_database))
 
 
 def _actor() -> str:
@@ -68,7 +73,7 @@ def serve(
 ) -> None:
     """Watch many devices: store their messages, serve the web page, and send notifications."""
     if context.invoked_subcommand is None:
-        hub_state = _open(context)
+        hub_state = _open(context, needs_database=False)
         with needs_extra("hub"):
             from pulsegate.hub.serve import serve_hub
         serve_hub(hub_state)
@@ -135,6 +140,44 @@ def delete(
         raise InputError("nothing was deleted. Add --yes to delete without being asked")
     enrolment.delete_person(hub_state, name, _actor())
     print(f"Deleted {name}.")
+
+
+@hub.command()
+def backup(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A new file.")],
+    config: Config = None,
+    state: State = None,
+) -> None:
+    """Write the database and the hub's keys to one file. The hub may be running."""
+    hub_state = _open(context)
+    from pulsegate.hub.backup import back_up
+
+    back_up(hub_state, file, _actor())
+    print(f"Wrote {file.absolute()}. It holds health data and the hub's keys, so keep it encrypted.")
+
+
+@hub.command()
+def restore(
+    context: typer.Context,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="From 'hub backup'.")] = None,
+    empty: Annotated[bool, typer.Option("--empty", help="No backup: start with no history.")] = False,
+    config: Config = None,
+    state: State = None,
+) -> None:
+    """Put a backup in place of the database, also while the hub runs. Logins and deletions stay."""
+    if empty == bool(file):
+        raise InputError("name the backup, or give --empty")
+    with needs_extra("hub"):
+        from pulsegate.hub import backup
+
+    restored = backup.restore(*_locate(context), file, _actor())
+    print(f"The database now holds {restored.people} people and {restored.messages} messages.")
+    print("The hub asks each device for what it has sent since.")
+    if restored.replaced:
+        print(f"The database that was there is kept as {restored.replaced}. Delete it once all is well.")
+    if file and not restored.knows_later_changes:
+        print("This folder does not say who was revoked, deleted or removed since the backup. Do that again.")
 
 
 @hub.command()
@@ -236,19 +279,19 @@ def token(
 def accounts(
     context: typer.Context,
     remove: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Remove this user or token first.")
+        str | None, typer.Option(metavar="NAME", help="Remove this user, token, link or session first.")
     ] = None,
     config: Config = None,
     state: State = None,
 ) -> None:
-    """List the users and API tokens."""
+    """List the users, API tokens, login links, and the sessions that such links began."""
     hub_state = _open(context)
     from pulsegate.hub.accounts import list_accounts, remove_account
 
     if remove:
         remove_account(hub_state.database, remove, _actor())
     for kind, name, role in list_accounts(hub_state.database):
-        print(f"{kind:6} {role:7} {name}")
+        print(f"{kind:7} {role:7} {name}")
 
 
 @hub.command()
@@ -263,7 +306,7 @@ def login_link(context: typer.Context, config: Config = None, state: State = Non
 @hub.command()
 def test_notification(context: typer.Context, config: Config = None, state: State = None) -> None:
     """Send a test message to every notification target."""
-    hub_state = _open(context)
-    from pulsegate.hub.duties.paging import send_tests
+    hub_state = _open(context, needs_database=False)
+    from pulsegate.hub.paging.targets import send_tests
 
     print(f"Delivered to {send_tests(hub_state.config.notify)}.")

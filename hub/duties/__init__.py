@@ -1,1 +1,1 @@
-"""What the hub does unasked: watching, paging, repairing gaps and sending commands."""
+"""What the hub does unasked: repairing gaps, sending commands, and watching itself."""

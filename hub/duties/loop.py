@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from pulsegate.hub.store.database import describe_failure
+
 log = logging.getLogger(__name__)
 
 RETRY_S = 1.0
@@ -15,7 +17,7 @@ class Loop:
         self, name: str, step: Callable[[], object], interval_s: float, stop: threading.Event
     ) -> None:
         self.name = name
-        self.is_failing = False
+        self.failure: Exception | None = None
         self.turned_s = time.monotonic()
         """When a step last ended, well or badly."""
         self._step, self._interval_s, self._stop = step, interval_s, stop
@@ -25,11 +27,10 @@ class Loop:
         while not self._stop.is_set():
             try:
                 self._step()
-                self.is_failing = False
+                self.failure = None
             except Exception as error:
-                # A database's message may quote the row, so only its first line is logged.
-                cause = (str(error).splitlines() or [""])[0]
+                cause = describe_failure(error)
                 log.error("%s failed, and will try again: %s: %s", self.name, type(error).__name__, cause)
-                self.is_failing = True
+                self.failure = error
             self.turned_s = time.monotonic()
-            self._stop.wait(RETRY_S if self.is_failing else self._interval_s)
+            self._stop.wait(RETRY_S if self.failure else self._interval_s)

@@ -1,6 +1,6 @@
 """What the hub sends to the broker: requests for missing messages, signed commands, and erasures."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
 import msgspec
@@ -28,12 +28,14 @@ Publish = Callable[[str, bytes, bool], object]
 """Takes a topic, a payload, and whether to retain it."""
 
 
-def ask_for_gaps(database: Database, publish: Publish) -> None:
+def ask_for_gaps(database: Database, publish: Publish, busy: Collection[str] = ()) -> None:
+    """Leaves out the `busy` devices: what looks missing of theirs may only be waiting to be stored."""
     now_s = database.clock()
     due = (
         select(streams, devices.c.name.label("device"))
         .join(devices)
         .where(streams.c.ask_at_s <= now_s, devices.c.online.is_not(False), ~devices.c.revoked)
+        .where(devices.c.name.not_in(busy))
     )
     with database.read() as connection:
         rows = connection.execute(due.order_by(streams.c.ask_at_s).limit(ASKED_PER_STEP // 2)).all()

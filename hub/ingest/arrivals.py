@@ -13,6 +13,7 @@ from pulsegate.gateway.protocol.topics import PREFIX, split_topic
 from pulsegate.hub.ingest.lorawan import Uplink, read_uplink
 
 MAX_SEQ = 2**53
+MAX_EARLIER_STREAMS = 100
 MAX_STRIP_S = 600
 MAX_MEASURE = 1e7
 
@@ -50,7 +51,7 @@ def read_delivery(delivery: Delivery) -> Arrival | None:
     if not payload:
         return None
     if len(payload) > wire.MAX_PAYLOAD_BYTES:
-        detail = f"{len(payload)} bytes is over the limit of {wire.MAX_PAYLOAD_BYTES}"
+        detail = f"it is over the limit of {wire.MAX_PAYLOAD_BYTES} bytes"
         return Arrival(delivery, device, Refusal("oversized", detail))
     try:
         if not topic.startswith(PREFIX):
@@ -82,11 +83,20 @@ def _decode(leaf: str, payload: bytes) -> wire.Message | Status | Dropped | Lora
     content: Status | Dropped | LoraReport = _DECODERS[leaf](payload)  # type: ignore[assignment]
     if isinstance(content, LoraReport):
         _check_measures(content)
-    elif not (1 <= len(content.stream) <= 64 and 0 <= (content.last_seq or 0) <= MAX_SEQ):
-        raise ValueError("its stream or last_seq is out of range")
-    elif isinstance(content, Dropped) and content.first_seq > content.last_seq:
+        return content
+    ends = stream_ends(content)
+    if len(ends) > MAX_EARLIER_STREAMS + 1 or not all(
+        1 <= len(stream) <= 64 and 0 <= last_seq <= MAX_SEQ for stream, last_seq in ends.items()
+    ):
+        raise ValueError("its streams or their last_seq are out of range")
+    if isinstance(content, Dropped) and content.first_seq > content.last_seq:
         raise ValueError("first_seq lies after last_seq")
     return content
+
+
+def stream_ends(content: Status | Dropped) -> dict[str, int]:
+    earlier = content.earlier_streams if isinstance(content, Status) else {}
+    return earlier | {content.stream: content.last_seq or 0}
 
 
 def _check_measures(body: Vitals | LoraReport) -> None:

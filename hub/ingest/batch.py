@@ -5,7 +5,6 @@ A batch first locks the rows of its devices. All that follows is per device, so 
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
 from typing import Any
 
 import msgspec
@@ -15,36 +14,32 @@ from pulsegate.gateway.protocol.lora_frame import COUNTER_MODULUS, LoraReport
 from pulsegate.gateway.protocol.messages import Alarm, Risk, Strip, Vitals
 from pulsegate.gateway.protocol.status import Dropped, Status
 from pulsegate.gateway.protocol.wire import Message
-from pulsegate.hub.commands import record_outcomes
-from pulsegate.hub.ingest.alarms import record_alarm, record_lora_alarm
-from pulsegate.hub.ingest.arrivals import Arrival, Delivery, Refusal
+from pulsegate.hub.commands import clear_inherited_settings, record_outcomes
+from pulsegate.hub.ingest.arrivals import Arrival, Delivery, Refusal, stream_ends
 from pulsegate.hub.ingest.gaps import Stream
 from pulsegate.hub.ingest.lorawan import Uplink
-from pulsegate.hub.ingest.present import Present, heart_rate_of, quality_of
+from pulsegate.hub.ingest.present import Present, Stamp, heart_rate_of, quality_of, report_time_s, stamp_of
+from pulsegate.hub.ingest.repeats import Verdict, insert_messages
+from pulsegate.hub.ingest.senders import MAX_DEVICES, Sender, find_deleted, load_streams, lock_senders
 from pulsegate.hub.ingest.trends import Track, TrendSums
 from pulsegate.hub.store import schema
 from pulsegate.hub.store.database import ALARM_REVISION, count_up, put, upsert
+from pulsegate.hub.store.erasure import names_in
 from pulsegate.hub.store.payloads import pack
-from pulsegate.hub.store.people import add_people, digest
-from pulsegate.hub.store.schema import devices, messages, set_aside, streams
+from pulsegate.hub.store.schema import devices, set_aside, streams
 
-MAX_DEVICES = 200_000
 SET_ASIDE_KEPT = 1000
 SET_ASIDE_BYTES = 1000
 LORA_STREAM = ""
 """Holds a device's LoRa reports. No journal can have this name."""
-
-_PRESENT_COLUMNS = [devices.c[field.name] for field in fields(Present)]
-_STREAM_COLUMNS = [streams.c[field.name] for field in fields(Stream)]
 
 
 class Batch:
     def __init__(self, connection: Connection, silent_after_s: float) -> None:
         self._connection = connection
         self._silent_after_s = silent_after_s
-        self._presents: dict[str, Present] = {}
-        self._barred: set[str] = set()
-        self._streams: dict[tuple[int, str], Stream] = {}
+        self._senders: dict[str, Sender] = {}
+        self._streams: dict[tuple[str, str], Stream] = {}
         self._trends = TrendSums()
         self._pressures: list[dict[str, Any]] = []
         self._statuses: dict[int, tuple[Status, Delivery]] = {}
@@ -53,18 +48,22 @@ class Batch:
 
     def store(self, arrivals: Sequence[Arrival]) -> None:
         arrivals = self._name_uplinks(arrivals)
-        self._lock_devices(
-            {each.device for each in arrivals if each.device and _stream_name(each) is not None}
-        )
-        accepted = [(each, self._presents[each.device or ""]) for each in arrivals if self._accepts(each)]
-        self._load_streams({(present.id, _stream_name(each) or LORA_STREAM) for each, present in accepted})
-        rows = [self._message_row(*each) for each in accepted]
-        new = self._insert_messages([row for row in rows if row])
-        for (arrival, present), row in zip(accepted, rows, strict=True):
-            is_new = row is not None and new.pop((row["stream_id"], row["seq"]), False)
-            if row:
-                self._counts["stored" if is_new else "repeated"] += 1
-            self._apply(arrival, present, is_new)
+        keys = {(each.device, stream) for each in arrivals if each.device for stream in _stream_names(each)}
+        self._senders = lock_senders(self._connection, {device for device, _ in keys})
+        self._senders = {name: sender for name, sender in self._senders.items() if not sender.revoked}
+        self._set_aside_unusable(arrivals)
+        keys = {key for key in keys if key[0] in self._senders}
+        self._streams = load_streams(self._connection, self._senders, keys)
+
+        accepted = [(each, self._senders[each.device]) for each in arrivals if each.device in self._senders]
+        stamps = [self._stamp(*each) for each in accepted]
+        rows = [self._message_row(*each, stamp) for each, stamp in zip(accepted, stamps, strict=True)]
+        verdicts = iter(insert_messages(self._connection, [row for row in rows if row]))
+        for (arrival, sender), stamp, row in zip(accepted, stamps, rows, strict=True):
+            verdict = next(verdicts) if row else None
+            if verdict:
+                self._counts["repeated" if verdict == "repeat" else "stored"] += 1
+            self._apply(arrival, sender, stamp, verdict)
         self._write()
 
     def _name_uplinks(self, arrivals: Sequence[Arrival]) -> Sequence[Arrival]:
@@ -75,32 +74,24 @@ class Batch:
         names = {row.dev_eui: row.name for row in self._connection.execute(enrolled)}
         return [_named(arrival, names) for arrival in arrivals]
 
-    def _lock_devices(self, names: set[str]) -> None:
-        query = select(devices.c.name, devices.c.revoked, *_PRESENT_COLUMNS).where(devices.c.name.in_(names))
-        # Names in one order, and new ones before any lock is held, so that two workers never deadlock.
-        if new := names - set(self._connection.scalars(query.with_only_columns(devices.c.name))):
-            digests = {digest(name): name for name in new}
-            deleted = select(schema.deleted_names.c.digest).where(schema.deleted_names.c.digest.in_(digests))
-            self._barred = {digests[each] for each in self._connection.scalars(deleted)}
-            known = self._connection.execute(select(func.count()).select_from(devices)).scalar_one()
-            if admitted := sorted(new - self._barred)[: max(0, MAX_DEVICES - known)]:
-                add_people(self._connection, admitted)
-        locked = self._connection.execute(query.order_by(devices.c.id).with_for_update(key_share=True))
-        for name, revoked, *values in locked.all():
-            if revoked:
-                self._barred.add(name)
+    def _set_aside_unusable(self, arrivals: Sequence[Arrival]) -> None:
+        """Consent may have ended, so nothing is kept that names a revoked or deleted device."""
+        unusable = [
+            (each, names_in(each.delivery.topic, each.delivery.payload[:SET_ASIDE_BYTES]))
+            for each in arrivals
+            if isinstance(each.content, Refusal) or each.device not in self._senders
+        ]
+        if not unusable:
+            return
+        named = {name for _, names in unusable for name in names}
+        revoked = select(devices.c.name).where(devices.c.name.in_(named), devices.c.revoked)
+        barred = find_deleted(self._connection, named) | set(self._connection.scalars(revoked))
+        over_limit = Refusal("over_limit", f"the hub already knows {MAX_DEVICES} devices")
+        for arrival, names in unusable:
+            if names & barred:
+                self._counts["set_aside:revoked"] += 1
             else:
-                self._presents[name] = Present(*values)
-
-    def _accepts(self, arrival: Arrival) -> bool:
-        if arrival.device in self._barred:
-            self._counts["set_aside:revoked"] += 1  # Consent may have ended, so nothing of it is kept.
-            return False
-        if isinstance(arrival.content, Refusal):
-            self._refuse(arrival, arrival.content)
-        elif arrival.device not in self._presents:
-            self._refuse(arrival, Refusal("over_limit", f"the hub already knows {MAX_DEVICES} devices"))
-        return arrival.device in self._presents and _stream_name(arrival) is not None
+                self._refuse(arrival, arrival.content if isinstance(arrival.content, Refusal) else over_limit)
 
     def _refuse(self, arrival: Arrival, refusal: Refusal) -> None:
         self._counts[f"set_aside:{refusal.reason}"] += 1
@@ -115,66 +106,83 @@ class Batch:
             }
         )
 
-    def _load_streams(self, keys: set[tuple[int, str]]) -> None:
-        query = select(streams.c.device_id, streams.c.name, *_STREAM_COLUMNS).where(
-            streams.c.device_id.in_({device_id for device_id, _ in keys})
-        )
-        rows = list(self._connection.execute(query).all())
-        if new := keys - {(row.device_id, row.name) for row in rows}:
-            insert = streams.insert().returning(*query.selected_columns)
-            rows += self._connection.execute(insert, [{"device_id": id, "name": name} for id, name in new])
-        self._streams = {(id, name): Stream(*values) for id, name, *values in rows if (id, name) in keys}
-
-    def _message_row(self, arrival: Arrival, present: Present) -> dict[str, Any] | None:
+    def _stamp(self, arrival: Arrival, sender: Sender) -> Stamp | None:
         content, delivery = arrival.content, arrival.delivery
-        if isinstance(content, Message):
-            stream, topic = self._streams[present.id, content.envelope.stream], content.body.topic
-            stamp = present.stamp(
-                content.envelope, stream.id, delivery.received_s, retained=delivery.retained
-            )
+        if not isinstance(content, Message):
+            return None
+        stream_id = self._streams[sender.name, content.envelope.stream].id
+        return stamp_of(
+            content.envelope, stream_id, sender.clock, delivery.received_s, retained=delivery.retained
+        )
+
+    def _message_row(self, arrival: Arrival, sender: Sender, stamp: Stamp | None) -> dict[str, Any] | None:
+        content, delivery = arrival.content, arrival.delivery
+        if isinstance(content, Message) and stamp:
+            stream_id, topic = stamp.stream_id, content.body.topic
             seq, time_s, payload = stamp.seq, stamp.time_s, delivery.payload
         elif isinstance(content, LoraReport):
-            stream, topic = self._streams[present.id, LORA_STREAM], content.topic
+            stream_id, topic = self._streams[sender.name, LORA_STREAM].id, content.topic
             seq = int(content.received_at.timestamp() * 1000) * COUNTER_MODULUS + content.counter
-            time_s, payload = _report_time_s(content, delivery), msgspec.json.encode(content)
+            time_s, payload = report_time_s(content, delivery.received_s), msgspec.json.encode(content)
         else:
             return None
-        row = {"device_id": present.id, "stream_id": stream.id, "seq": seq, "topic": topic, "time_s": time_s}
-        return row | {"received_s": delivery.received_s, "payload": pack(payload)}
+        if sender.erasure and sender.erasure.covers(content, time_s, delivery.received_s):
+            self._counts["set_aside:revoked"] += 1
+            return None
+        return {
+            "device_id": sender.present.id,
+            "stream_id": stream_id,
+            "seq": seq,
+            "topic": topic,
+            "time_s": time_s,
+            "received_s": delivery.received_s,
+            "payload": payload,
+        }
 
-    def _insert_messages(self, rows: list[dict[str, Any]]) -> dict[tuple[int, int], bool]:
-        """Returns the keys that were not there before."""
-        if not rows:
-            return {}
-        insert = upsert(self._connection, messages).on_conflict_do_nothing()
-        inserted = self._connection.execute(insert.returning(messages.c.stream_id, messages.c.seq), rows)
-        return dict.fromkeys(inserted.all(), True)
-
-    def _apply(self, arrival: Arrival, present: Present, is_new: bool) -> None:
+    def _apply(self, arrival: Arrival, sender: Sender, stamp: Stamp | None, verdict: Verdict | None) -> None:
         content, delivery, now_s = arrival.content, arrival.delivery, arrival.delivery.received_s
-        stream = self._streams[present.id, _stream_name(arrival) or LORA_STREAM]
-        if isinstance(content, Message):
-            stream.receive(content.envelope.seq, now_s)
+        is_new = verdict in ("new", "differs")
+        if isinstance(content, Message) and stamp:
+            stream = self._streams[sender.name, content.envelope.stream]
+            if verdict == "differs":
+                stream.rewind(stamp.seq, now_s)
+            stream.receive(stamp.seq, now_s)
             if is_new:
-                self._apply_message(content, delivery, present, stream.id)
+                self._apply_message(content, delivery, sender.present, stamp)
         elif isinstance(content, LoraReport) and is_new:
-            self._apply_report(content, delivery, present)
+            self._apply_report(content, delivery, sender.present)
         elif isinstance(content, Status):
-            if content.state == "online" and not present.online:
-                stream.ask_soon(now_s)
-            stream.expect(content.last_seq or 0, now_s)
-            if present.take_status(
-                content, stream.id, now_s, self._silent_after_s, retained=delivery.retained
-            ):
-                self._statuses[present.id] = content, delivery
+            self._apply_status(content, delivery, sender)
         elif isinstance(content, Dropped):
-            stream.give_up(content.first_seq, content.last_seq, now_s)
+            self._streams[sender.name, content.stream].give_up(content.first_seq, content.last_seq, now_s)
         elif isinstance(content, Refusal) and content.envelope:
+            stream = self._streams[sender.name, content.envelope.stream]
             stream.expect(content.envelope.seq, now_s)
             stream.give_up(content.envelope.seq, content.envelope.seq, now_s)
 
-    def _apply_message(self, message: Message, delivery: Delivery, present: Present, stream_id: int) -> None:
-        stamp = present.stamp(message.envelope, stream_id, delivery.received_s, retained=delivery.retained)
+    def _apply_status(self, status: Status, delivery: Delivery, sender: Sender) -> None:
+        present, now_s = sender.present, delivery.received_s
+        if (
+            sender.erasure
+            and delivery.retained
+            and (not status.time or status.time.timestamp() < sender.erasure.until_s)
+        ):
+            return  # The broker has kept the deleted person's.
+        for name, last_seq in stream_ends(status).items():
+            stream = self._streams[sender.name, name]
+            if status.state == "online" and not present.online:
+                stream.ask_soon(now_s)
+            stream.expect(last_seq, now_s)
+        if present.take_status(
+            status, self._streams[sender.name, status.stream].id, now_s, self._silent_after_s
+        ):
+            self._statuses[present.id] = status, delivery
+            if sender.erasure and status.control and status.control.challenge:
+                clear_inherited_settings(
+                    self._connection, present.id, status.control.settings_revision, now_s
+                )
+
+    def _apply_message(self, message: Message, delivery: Delivery, present: Present, stamp: Stamp) -> None:
         body, track = message.body, (present.id, stamp.source, "mqtt")
         if isinstance(body, Risk):
             present.take_level(stamp, body.level, body.reasons, self._silent_after_s)
@@ -184,27 +192,22 @@ class Batch:
             self._add_vitals(track, stamp.time_s, body, heart_rate_of(body), body.rmssd_ms, quality_of(body))
             self._add_pressure(track, stamp.time_s, body)
         elif isinstance(body, Alarm):
-            record_alarm(self._connection, present.id, stamp, body, delivery.received_s)
+            present.take_alarm(stamp, body, self._silent_after_s)
             self._counts[ALARM_REVISION] += 1
-            if body.state == "raised" and body.level == 2 != present.level:  # Its `risk` may be held up.
-                present.take_level(stamp, body.level, [body.kind], self._silent_after_s)
         elif isinstance(body, Strip):
-            key = {"device_id": present.id, "stream_id": stream_id, "alarm_key": body.alarm_id[:64]}
+            key = {"device_id": present.id, "stream_id": stamp.stream_id, "alarm_key": body.alarm_id[:64]}
             copy = {"seq": stamp.seq, "time_s": stamp.time_s, "payload": pack(delivery.payload)}
             put(self._connection, schema.strips, key | copy)
             self._counts[ALARM_REVISION] += 1
 
     def _apply_report(self, report: LoraReport, delivery: Delivery, present: Present) -> None:
-        time_s, track = _report_time_s(report, delivery), (present.id, report.source, "lora")
-        was_high = present.level == 2
+        time_s, track = report_time_s(report, delivery.received_s), (present.id, report.source, "lora")
         if (report.systolic_mmhg, report.diastolic_mmhg) != (present.systolic_mmhg, present.diastolic_mmhg):
             self._add_pressure(track, time_s, report)
         present.take_report(report, time_s)
         self._trends.add_level(track, time_s, report.level)
         self._add_vitals(track, time_s, report, report.heart_rate_bpm, None, None)
-        if report.alarm or (present.level == 2 and not was_high):  # The alarm's own frame may be lost.
-            record_lora_alarm(self._connection, present.id, report, time_s, delivery.received_s)
-            self._counts[ALARM_REVISION] += 1
+        self._counts[ALARM_REVISION] += report.level == 2
 
     def _add_vitals(
         self,
@@ -235,7 +238,7 @@ class Batch:
 
     def _write(self) -> None:
         connection = self._connection
-        _update(connection, devices, self._presents.values())
+        _update(connection, devices, (sender.present for sender in self._senders.values()))
         _update(connection, streams, self._streams.values())
         self._trends.store(connection)
         if self._pressures:
@@ -254,20 +257,16 @@ def _named(arrival: Arrival, names: dict[str, str]) -> Arrival:
     if not isinstance(uplink := arrival.content, Uplink):
         return arrival
     if name := names.get(uplink.dev_eui):
-        return Arrival(arrival.delivery, name, msgspec.structs.replace(uplink.report, device=name))
+        return Arrival(arrival.delivery, name, uplink.report_of(name))
     advice = f"no device has this DevEUI. Run: pulsegate hub enrol NAME --dev-eui {uplink.dev_eui}"
     return Arrival(arrival.delivery, None, Refusal("unknown_eui", advice))
 
 
-def _stream_name(arrival: Arrival) -> str | None:
+def _stream_names(arrival: Arrival) -> Iterable[str]:
     content = arrival.content
     if isinstance(content, Message | Refusal):
-        return content.envelope.stream if content.envelope else None
-    return content.stream if isinstance(content, Status | Dropped) else LORA_STREAM
-
-
-def _report_time_s(report: LoraReport, delivery: Delivery) -> float:
-    return max(0, min(report.time.timestamp(), delivery.received_s - report.age_s))
+        return [content.envelope.stream] if content.envelope else []
+    return stream_ends(content) if isinstance(content, Status | Dropped) else [LORA_STREAM]
 
 
 def _status_row(device_id: int, status: Status, delivery: Delivery) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 
 MAX_GAPS = 1000
+REWIND_LOOK_BACK = 1000
 FIRST_ASK_S = 3.0
 """Time for a message that was merely overtaken, or for a backlog that is still coming."""
 
@@ -41,6 +42,16 @@ class Stream:
             self.last_seq = seq
         else:
             self._close(seq, seq, now_s)
+
+    def rewind(self, seq: int, now_s: float) -> None:
+        """This seq has come with other content, so the device counts anew from here, or from before."""
+        if seq > self.last_seq or any(first <= seq <= last for first, last in self.gaps):
+            return  # That is known already.
+        self.give_up(seq, self.last_seq, now_s)
+        first_seq = max(1, seq - REWIND_LOOK_BACK)
+        self._close(first_seq, seq, now_s)
+        self.last_seq = first_seq - 1
+        self.expect(seq - 1, now_s)
 
     def give_up(self, first_seq: int, last_seq: int, now_s: float) -> None:
         self.lost += self._close(first_seq, last_seq, now_s)

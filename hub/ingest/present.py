@@ -4,19 +4,23 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pulsegate.gateway.protocol.lora_frame import SILENT_AFTER_INTERVALS, LoraReport
-from pulsegate.gateway.protocol.messages import RISK_VALID_S, Envelope, Level, Vitals
+from pulsegate.gateway.protocol.messages import RISK_VALID_S, Alarm, Envelope, Level, Vitals
 from pulsegate.gateway.protocol.status import Status
+from pulsegate.hub.ingest.clock import TOLERANCE_S, Dating, DeviceClock
 
-CLOCK_TOLERANCE_S = 5.0
 MAX_VALID_S = 300.0
 MAX_REASONS = 8
 YEAR_S = 365 * 86_400
+TIME_FIELDS = ("measured_s", "valid_until_s", "silent_at_s", "unknown_since_s", "vitals_until_s")
+
+StreamKey = int | str
+"""A stream's id in the database, or its name at the alarm desk."""
 
 
 class Stamp(NamedTuple):
     """A journalled message's place in its stream and in the hub's time."""
 
-    stream_id: int
+    stream_id: StreamKey
     seq: int
     source: str
     time_s: float
@@ -25,6 +29,35 @@ class Stamp(NamedTuple):
     """From when its age counts; None if that cannot be known."""
     valid_for_s: float
     time_synced: bool
+    dating: Dating
+    is_current: bool
+    """Whether it is dated at just about the time of its arrival."""
+
+
+def stamp_of(
+    envelope: Envelope, stream_id: StreamKey, clock: DeviceClock, received_s: float, *, retained: bool
+) -> Stamp:
+    time_s, dating = clock.date(envelope)
+    valid_for_s = (
+        (envelope.valid_until - envelope.time).total_seconds() if envelope.valid_until else RISK_VALID_S
+    )
+    is_live = envelope.source == "live"
+    fresh_s: float | None = max(0, min(time_s, received_s))
+    if retained and time_s > received_s + TOLERANCE_S:
+        fresh_s = None  # The broker may have held it for days.
+    elif not is_live and not retained:
+        fresh_s = received_s  # A recording has its own dates, and may run at any speed.
+    return Stamp(
+        stream_id,
+        envelope.seq,
+        envelope.source,
+        max(0, min(time_s, received_s + (TOLERANCE_S if is_live else YEAR_S))),
+        fresh_s,
+        min(valid_for_s, MAX_VALID_S),
+        envelope.time_synced,
+        dating,
+        abs(time_s - received_s) <= 2 * TOLERANCE_S,
+    )
 
 
 @dataclass(slots=True)
@@ -35,7 +68,7 @@ class Present:
     source: str | None = None
     link: str | None = None
     online: bool | None = None
-    stream_id: int | None = None
+    stream_id: StreamKey | None = None
     level_seq: int | None = None
     level: int | None = None
     reasons: list[str] | None = None
@@ -51,27 +84,6 @@ class Present:
     systolic_mmhg: float | None = None
     diastolic_mmhg: float | None = None
     time_synced: bool | None = None
-    clock_offset_s: float | None = None
-    clock_sample_s: float | None = None
-    clock_sample_offset_s: float | None = None
-
-    def stamp(self, envelope: Envelope, stream_id: int, received_s: float, *, retained: bool) -> Stamp:
-        time_s = envelope.time.timestamp()
-        valid_for_s = envelope.valid_until.timestamp() - time_s if envelope.valid_until else RISK_VALID_S
-        is_live = envelope.source == "live"
-        if is_live and not envelope.time_synced:
-            time_s += self.clock_offset_s or 0
-        fresh_s: float | None = min(time_s, received_s)
-        if retained and time_s > received_s + CLOCK_TOLERANCE_S:
-            fresh_s = None  # The broker may have held it for days.
-        elif not is_live and not retained:
-            fresh_s = received_s  # A recording has its own dates, and may run at any speed.
-        time_s = max(0, min(time_s, received_s + (CLOCK_TOLERANCE_S if is_live else YEAR_S)))
-        fresh_s = fresh_s and max(0, fresh_s)
-        valid_for_s = min(valid_for_s, MAX_VALID_S)
-        return Stamp(
-            stream_id, envelope.seq, envelope.source, time_s, fresh_s, valid_for_s, envelope.time_synced
-        )
 
     def take_level(
         self, stamp: Stamp, level: Level | None, reasons: list[str], silent_after_s: float
@@ -79,16 +91,24 @@ class Present:
         if stamp.fresh_s is None or not self._admits(stamp.source):
             return
         is_same_stream = stamp.stream_id == self.stream_id
-        if is_same_stream and stamp.seq <= (self.level_seq or 0):
+        is_behind = is_same_stream and stamp.seq <= (self.level_seq or 0)
+        # A card that was put back to an earlier copy counts from where that copy stood.
+        if is_behind and not (stamp.is_current and stamp.fresh_s > (self.measured_s or 0) + TOLERANCE_S):
             return
         if (not is_same_stream or self.link == "lora") and not self._is_later(stamp.fresh_s, stamp.source):
             return
-        if not is_same_stream:
+        if is_behind or not is_same_stream:
             self.vitals_seq = None
+        # A device whose clock has just been set back is not silent for that.
+        not_silent_before_s = (self.silent_at_s or 0) if is_same_stream and self.link == "mqtt" else 0
         self.stream_id, self.level_seq, self.time_synced = stamp.stream_id, stamp.seq, stamp.time_synced
         self._set_level("mqtt", stamp.source, stamp.fresh_s, level, reasons)
         self.valid_until_s = stamp.fresh_s + stamp.valid_for_s
-        self.silent_at_s = stamp.fresh_s + silent_after_s
+        self.silent_at_s = max(stamp.fresh_s + silent_after_s, not_silent_before_s)
+
+    def take_alarm(self, stamp: Stamp, alarm: Alarm, silent_after_s: float) -> None:
+        if alarm.state == "raised" and alarm.level == 2 != self.level:  # Its `risk` may be held up.
+            self.take_level(stamp, alarm.level, [alarm.kind], silent_after_s)
 
     def take_vitals(self, stamp: Stamp, vitals: Vitals) -> None:
         is_present = self.link is None or (self.link == "mqtt" and stamp.stream_id == self.stream_id)
@@ -101,13 +121,16 @@ class Present:
         if not (self._admits(report.source) and self._is_later(time_s, report.source)):
             return
         self._set_level("lora", report.source, time_s, report.level, [report.reason] if report.reason else [])
-        self.valid_until_s = self.vitals_until_s = time_s + SILENT_AFTER_INTERVALS * report.interval_s
-        self.silent_at_s = self.valid_until_s + report.age_s
+        due_within_s = SILENT_AFTER_INTERVALS * report.interval_s
+        self.silent_at_s = time_s + due_within_s + report.age_s
+        # Reports can be an hour apart, and the one that takes a "low" back can be lost.
+        self.vitals_until_s = time_s + min(due_within_s, MAX_VALID_S)
+        self.valid_until_s = self.vitals_until_s if report.level == 0 else time_s + due_within_s
         self.heart_rate_bpm, self.quality = report.heart_rate_bpm, None
         self._set_pressure_and_spo2(report)
 
     def take_status(
-        self, status: Status, stream_id: int, received_s: float, silent_after_s: float, *, retained: bool
+        self, status: Status, stream_id: StreamKey, received_s: float, silent_after_s: float
     ) -> bool:
         """Returns whether the status speaks for the device as it is shown."""
         if not self._admits(status.source):
@@ -117,8 +140,6 @@ class Present:
                 return False
             if self.link == "mqtt" and self.valid_until_s:
                 self.valid_until_s = self.vitals_until_s = min(self.valid_until_s, received_s)
-        elif status.time and not retained:
-            self._read_clock(status.time.timestamp(), received_s)
         self.online = status.state == "online"
         if self.silent_at_s is None:
             self.source, self.silent_at_s = status.source, received_s + silent_after_s
@@ -145,19 +166,9 @@ class Present:
         self.systolic_mmhg, self.diastolic_mmhg = body.systolic_mmhg, body.diastolic_mmhg
         self.spo2_percent = body.spo2_percent
 
-    def _read_clock(self, device_time_s: float, received_s: float) -> None:
-        """Delay makes a clock look slow, never fast. So believe a slow one only when two readings agree."""
-        offset_s = received_s - device_time_s
-        is_confirmed = (
-            self.clock_sample_s is not None
-            and abs(device_time_s - self.clock_sample_s) > 3 * CLOCK_TOLERANCE_S
-            and abs(offset_s - (self.clock_sample_offset_s or 0)) < CLOCK_TOLERANCE_S
-        )
-        change_s = offset_s - (self.clock_offset_s or 0)
-        if change_s < -CLOCK_TOLERANCE_S or (change_s > CLOCK_TOLERANCE_S and is_confirmed):
-            self.clock_offset_s = offset_s if abs(offset_s) > CLOCK_TOLERANCE_S else 0
-        if self.clock_sample_s is None or abs(device_time_s - self.clock_sample_s) > 3 * CLOCK_TOLERANCE_S:
-            self.clock_sample_s, self.clock_sample_offset_s = device_time_s, offset_s
+
+def report_time_s(report: LoraReport, received_s: float) -> float:
+    return max(0, min(report.time.timestamp(), received_s - report.age_s))
 
 
 def heart_rate_of(vitals: Vitals) -> float | None:

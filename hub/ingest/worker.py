@@ -1,99 +1,91 @@
-"""Takes messages from the brokers, and acknowledges each only once it is in the database."""
+"""Takes messages from a broker, and acknowledges each once it is in the database."""
 
 import logging
-import queue
+import math
+import time
 from collections.abc import Sequence
-from contextlib import suppress
-
-from sqlalchemy.exc import InterfaceError, OperationalError
-from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from pulsegate.gateway.protocol.connection import Listener, Received
-from pulsegate.gateway.protocol.status import Live
 from pulsegate.gateway.protocol.topics import topic_for
+from pulsegate.gateway.protocol.wire import MAX_PAYLOAD_BYTES
 from pulsegate.hub.ingest.arrivals import Arrival, Delivery, Refusal, read_delivery
 from pulsegate.hub.ingest.batch import Batch
-from pulsegate.hub.ingest.live import LiveFeeds
-from pulsegate.hub.ingest.lorawan import TOPIC_FILTERS
-from pulsegate.hub.store.database import Database
+from pulsegate.hub.ingest.inbox import Inbox, Parcel
+from pulsegate.hub.store.database import Database, is_out_of_order
 
 log = logging.getLogger(__name__)
 
 BATCH_MESSAGES = 1000
-IN_FLIGHT_MESSAGES = 2000
-WAITING_MESSAGES = 20_000
-"""The broker holds QoS 1 back long before this. It bounds only what comes at QoS 0, or retained."""
-IDLE_WAIT_S = 0.2
+IN_FLIGHT_MESSAGES = 20_000
+IDLE_WAIT_S = 0.1
 
 
 def subscriptions(*, shared: bool, first_worker: bool) -> list[str]:
-    """Every worker hears every alarm, so that a dead worker's share of the messages never delays one."""
+    """Everything but alarms, which come to the hub by a connection of their own."""
     share = "$share/pulsegate-hub/" if shared else ""
-    filters = [
-        topic_for("+", "alarm"),
-        *(share + topic_for("+", leaf) for leaf in ("risk", "vitals", "strip")),
-    ]
-    if first_worker:
-        filters += [
-            *(topic_for("+", leaf) for leaf in ("status", "dropped", "lora", Live.topic)),
-            *TOPIC_FILTERS,
-        ]
-    return filters
+    filters = [share + topic_for("+", leaf) for leaf in ("risk", "vitals", "strip")]
+    return filters + [topic_for("+", leaf) for leaf in ("status", "dropped") if first_worker]
 
 
-def store_deliveries(database: Database, deliveries: Sequence[Delivery], silent_after_s: float) -> None:
-    """Raises only while the database is out of order. Then call it again with the same deliveries."""
+def store_deliveries(database: Database, deliveries: Sequence[Delivery], silent_after_s: float) -> int:
+    """Returns how many could not be stored.
+
+    Raises only while the database is out of order. Then call it again with the same deliveries.
+    """
 
     def store(arrivals: Sequence[Arrival]) -> Exception | None:
         try:
             with database.write() as connection:
                 Batch(connection, silent_after_s).store(arrivals)
-        except (OperationalError, InterfaceError, PoolTimeoutError):
-            raise
         except Exception as error:
+            if is_out_of_order(error):
+                raise
             return error
         return None
 
-    arrivals = [arrival for delivery in deliveries if (arrival := read_delivery(delivery))]
+    arrivals, unstorable = [arrival for delivery in deliveries if (arrival := read_delivery(delivery))], 0
     if arrivals and store(arrivals):
         for arrival in arrivals:  # Find the one at fault, so that it does not stop the rest.
             if error := store([arrival]):
                 log.error("a message could not be stored, and is set aside: %s", type(error).__name__)
                 if failure := store([arrival._replace(content=Refusal("unstorable", type(error).__name__))]):
                     raise failure
+                unstorable += 1
+    return unstorable
 
 
 class Ingest(Listener):
     def __init__(self, database: Database, silent_after_s: float) -> None:
-        self.live = LiveFeeds(database.clock)
+        self.inbox = Inbox()
+        self.unstorable_s = -math.inf
+        """When a valid message last could not be stored, by the monotonic clock."""
         self._database = database
         self._silent_after_s = silent_after_s
-        self._waiting: queue.Queue[tuple[Received, float]] = queue.Queue(WAITING_MESSAGES)
-        self._batch: list[tuple[Received, float]] = []
+        self._batch: list[Parcel] = []
 
     @property
     def backlog(self) -> int:
-        return self._waiting.qsize() + len(self._batch)
+        return self.inbox.size + len(self._batch)
 
     def on_message(self, message: Received) -> None:
-        if message.topic.endswith(f"/{Live.topic}"):
-            self.live.take(message.topic, message.payload)
-            message = message._replace(payload=b"")  # It only waits its turn: MQTT wants acks in order.
-        try:
-            self._waiting.put_nowait((message, self._database.clock()))
-        except queue.Full:
-            log.warning("the database is too far behind; what is missed now will be asked for again")
-            message.ack()
+        self.inbox.put(delivery_of(message, self._database.clock()), message.ack)
 
     def step(self) -> None:
+        self.inbox.wait(0 if self._batch else IDLE_WAIT_S)
+        self.store(self.next_batch())
+
+    def next_batch(self) -> list[Delivery]:
         """A batch stays until it is stored."""
-        with suppress(queue.Empty):
-            while len(self._batch) < BATCH_MESSAGES:
-                self._batch.append(self._waiting.get(block=not self._batch, timeout=IDLE_WAIT_S))
-        deliveries = [
-            Delivery(each.topic, each.payload, each.retained, time_s) for each, time_s in self._batch
-        ]
-        store_deliveries(self._database, deliveries, self._silent_after_s)
-        stored, self._batch = self._batch, []
-        for message, _ in stored:
-            message.ack()
+        self._batch += self.inbox.take(BATCH_MESSAGES - len(self._batch))
+        return [parcel.delivery for parcel in self._batch if parcel.delivery]
+
+    def store(self, batch: list[Delivery]) -> None:
+        if store_deliveries(self._database, batch, self._silent_after_s):
+            self.unstorable_s = time.monotonic()
+        self.inbox.settle(self._batch)
+        self._batch = []
+
+
+def delivery_of(message: Received, now_s: float) -> Delivery:
+    """Of a payload that is too large, it keeps just enough to show that."""
+    return Delivery(message.topic, message.payload[: MAX_PAYLOAD_BYTES + 1], message.retained, now_s)

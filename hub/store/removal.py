@@ -1,33 +1,49 @@
 """Removing old data, and all of one person's data. Both work in small steps, so that alarms keep coming."""
 
 import time
+from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Table, delete, exists, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, or_, select, tuple_
 
 from pulsegate.hub.store import schema
-from pulsegate.hub.store.database import ALARM_REVISION, Database, count_up, put
-from pulsegate.hub.store.people import audit, digest, find_person
-from pulsegate.hub.store.schema import alarms, command_bodies, commands, devices, messages, strips, trends
+from pulsegate.hub.store.database import Database
+from pulsegate.hub.store.erasure import names_in
+from pulsegate.hub.store.people import AnyRow, digest
+from pulsegate.hub.store.schema import (
+    alarms,
+    command_bodies,
+    commands,
+    devices,
+    messages,
+    set_aside,
+    strips,
+    trends,
+)
 
 STEP_ROWS = 2000
 STEP_PAUSE_S = 0.02
 
 
-def delete_person(database: Database, name: str, actor: str) -> None:
-    """Only a digest of the name stays, so that a device that is still running does not come back."""
-    with database.write() as connection:
-        person = find_person(connection, name)
-        connection.execute(devices.update().where(devices.c.id == person.id).values(revoked=True))
+def erase_bulk(database: Database, person: AnyRow) -> None:
+    """Of a revoked person, ahead of `erase_rows`."""
     for table in (messages, trends):
         _delete_in_steps(database, table, table.c.device_id == person.id)
-    with database.write() as connection:
-        connection.execute(delete(devices).where(devices.c.id == person.id))
-        connection.execute(delete(schema.set_aside).where(schema.set_aside.c.device == name))
-        connection.execute(delete(command_bodies).where(_is_unused_body()))
-        put(connection, schema.deleted_names, {"digest": digest(name), "name": name})
-        audit(database, connection, actor, "delete person", person)
-        count_up(connection, {ALARM_REVISION: 1})
-    database.forget_deleted_rows()
+
+
+def erase_rows(connection: Connection, person: AnyRow) -> None:
+    connection.execute(delete(devices).where(devices.c.id == person.id))
+    connection.execute(delete(command_bodies).where(_is_unused_body()))
+    forget_set_aside(connection, {digest(name) for name in (person.name, person.dev_eui) if name})
+
+
+def forget_set_aside(connection: Connection, digests: Collection[str]) -> None:
+    """Remove the unusable messages that name any of these devices or DevEUIs."""
+    about_them = [
+        row.id
+        for row in connection.execute(select(set_aside)).all()
+        if any(digest(name) in digests for name in {row.device or "", *names_in(row.topic, row.payload)})
+    ]
+    connection.execute(delete(set_aside).where(set_aside.c.id.in_(about_them)))
 
 
 def remove_old_data(database: Database, retention_days: float | None) -> None:
@@ -52,7 +68,7 @@ def remove_old_data(database: Database, retention_days: float | None) -> None:
     has_alarm = exists().where(alarms.c.stream_id == strips.c.stream_id, alarms.c.key == strips.c.alarm_key)
     _delete_in_steps(database, strips, (strips.c.time_s < cutoff_s) & ~has_alarm)
     _delete_in_steps(database, schema.pressures, schema.pressures.c.time_s < cutoff_s)
-    _delete_in_steps(database, schema.set_aside, schema.set_aside.c.received_s < cutoff_s)
+    _delete_in_steps(database, set_aside, set_aside.c.received_s < cutoff_s)
     for start in range(0, len(device_ids), 100):
         some = trends.c.device_id.in_(device_ids[start : start + 100]) & trends.c.width_s.in_((60, 3600))
         _delete_in_steps(database, trends, some & (trends.c.start_s < int(cutoff_s) - 3600))

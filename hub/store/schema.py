@@ -54,6 +54,11 @@ devices = Table(
     _required("pseudonym", Text, unique=True),
     _required("revoked", Boolean, default=False),
     Column("dev_eui", Text, unique=True),
+    Column("erasure", JSON(none_as_null=True)),  # The `Erasure` of erasure.py.
+    # The `DeviceClock` of ingest/clock.py.
+    Column("clock_stream", Text),
+    Column("clock_offset_s", Double),
+    Column("clock_began_s", Double),
     # The rest is the `Present` of ingest/present.py.
     Column("source", Text),
     Column("link", Text),
@@ -74,17 +79,15 @@ devices = Table(
     Column("systolic_mmhg", Double),
     Column("diastolic_mmhg", Double),
     Column("time_synced", Boolean),
-    Column("clock_offset_s", Double),
-    Column("clock_sample_s", Double),
-    Column("clock_sample_offset_s", Double),
     sqlite_autoincrement=True,
 )
 
 deleted_names = Table(
     "deleted_names",
     metadata,
-    Column("digest", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),  # Of a name, or of a DevEUI that was revoked.
     Column("name", Text),  # Only until the broker's retained messages are cleared.
+    Column("streams", JSON(none_as_null=True)),
 )
 
 statuses = Table(
@@ -123,7 +126,9 @@ messages = Table(
     _required("time_s", Double),
     _required("received_s", Double),
     _required("payload", LargeBinary),
-    Index("messages_once", "stream_id", "seq", unique=True),
+    # Above 0 where a rewound card has given one identity to another message.
+    _required("variant", Integer, server_default="0"),
+    Index("messages_once", "stream_id", "seq", "variant", unique=True),
     Index("messages_by_time", "device_id", "time_s"),
 )
 
@@ -162,6 +167,7 @@ pressures = Table(
     sqlite_with_rowid=False,
 )
 
+# The `KnownAlarm` of alarms/known.py.
 alarms = Table(
     "alarms",
     metadata,
@@ -183,13 +189,20 @@ alarms = Table(
     Column("note", Text),
     Column("page_at_s", Double),
     _required("pages", Integer, default=0),
-    UniqueConstraint("stream_id", "key"),
+    Column("raised_seq", BigInteger),
+    Column("stated_s", Double),
+    Column("owed", Text),
+    _required("revision", Integer, server_default="0"),
+    Column("acknowledgement", BigInteger),  # Numbered in the order of their commits, for the desk to follow.
     Index("alarms_by_device", "device_id", "raised_s"),
+    Index("alarms_by_key", "device_id", "key"),
     Index("alarms_by_time", "raised_s"),
     _partial_index("alarms_open", "device_id", "cleared_s IS NULL"),
     _partial_index("alarms_unseen", "device_id", "acknowledged_s IS NULL AND level = 2"),
     _partial_index("alarms_to_page", "page_at_s", "page_at_s IS NOT NULL"),
-    sqlite_autoincrement=True,  # A link in a notification must never come to show another alarm.
+    _partial_index("alarms_owed", "owed", "owed IS NOT NULL"),
+    _partial_index("alarms_acknowledged", "acknowledgement", "acknowledgement IS NOT NULL"),
+    sqlite_autoincrement=True,
 )
 
 strips = Table(
@@ -201,19 +214,6 @@ strips = Table(
     Column("seq", BigInteger, primary_key=True),
     _required("time_s", Double),
     _required("payload", LargeBinary),
-)
-
-notifications = Table(
-    "notifications",
-    metadata,
-    _id(),
-    Column("alarm_id", BigInteger, ForeignKey("alarms.id", ondelete="CASCADE"), nullable=False, index=True),
-    _required("escalated", Boolean),
-    _required("target", Text),  # A digest, because the URL holds a secret.
-    Column("due_s", Double),
-    _required("failures", Integer, default=0),
-    Column("sent_s", Double),
-    _partial_index("notifications_due", "due_s", "due_s IS NOT NULL"),
 )
 
 command_bodies = Table(

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, Subquery, case, func, literal_column, select
 
 from pulsegate.gateway.protocol.messages import LABELS, Label, Origin
+from pulsegate.hub.ingest.clock import TOLERANCE_S
 from pulsegate.hub.store.people import AnyRow, NotFoundError
 from pulsegate.hub.store.schema import alarms, devices, trends
 from pulsegate.hub.wording import describe, utc
@@ -105,6 +106,7 @@ def _state(now_s: float) -> ColumnElement[str]:
         (devices.c.revoked, "revoked"),
         (func.coalesce(devices.c.silent_at_s, 0) < now_s, "silent"),
         (func.coalesce(devices.c.valid_until_s, 0) <= now_s, "unknown"),
+        (devices.c.measured_s > now_s + TOLERANCE_S, "unknown"),  # The hub's clock has just been set back.
         *((devices.c.level == level, label) for level, label in LABELS.items() if level is not None),
         else_="unknown",
     )
@@ -167,6 +169,7 @@ def _wear_minutes(connection: Connection, device_ids: list[int], now_s: float) -
 
 def _person(row: AnyRow, now_s: float, wear_minutes: int | None) -> Person:
     is_fresh = row.state not in ("silent", "revoked") and (row.valid_until_s or 0) > now_s
+    is_fresh = is_fresh and row.measured_s <= now_s + TOLERANCE_S
     has_vitals = is_fresh and (row.vitals_until_s or 0) > now_s
     measures = ("heart_rate_bpm", "spo2_percent", "systolic_mmhg", "diastolic_mmhg", "quality")
     unseen = None
@@ -201,4 +204,6 @@ def _why_stale(row: AnyRow) -> str:
         return "never_heard"
     if row.online is False and row.link != "lora":
         return "offline"
-    return "silent" if row.state == "silent" else "late"
+    if row.state == "silent":
+        return "silent"
+    return "between_reports" if row.link == "lora" else "late"

@@ -6,11 +6,12 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pulsegate.common.errors import InputError
+from pulsegate.hub.store.database import UnavailableError
 from pulsegate.hub.store.people import NotFoundError
 from pulsegate.hub.web import admin, health, people, session
 from pulsegate.hub.web.context import Context
@@ -38,7 +39,7 @@ def create_app(context: Context) -> FastAPI:
     for module in (session, people, admin, health):
         app.include_router(module.router)
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
-    for error in (InputError, RequestValidationError, OperationalError):
+    for error in (InputError, RequestValidationError, DBAPIError):
         app.add_exception_handler(error, _explain)
     app.add_middleware(_AddHeaders)
     return app
@@ -49,8 +50,8 @@ async def _explain(_: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:3])
         return JSONResponse({"detail": "; ".join(faults)}, 422)
-    if isinstance(error, OperationalError):
-        return JSONResponse({"detail": "The hub cannot reach its database"}, 503)
+    if isinstance(error, DBAPIError | UnavailableError):
+        return JSONResponse({"detail": "The hub cannot use its database"}, 503)
     return JSONResponse({"detail": str(error)}, 404 if isinstance(error, NotFoundError) else 400)
 
 

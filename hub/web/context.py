@@ -2,16 +2,16 @@
 
 import hmac
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Protocol
 
 from fastapi import Depends, HTTPException, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from pulsegate.hub.accounts import ROLES, Identity, Logins, Role, identify
-from pulsegate.hub.ingest.worker import Ingest
+from pulsegate.hub.ingest.live import LiveFeeds
+from pulsegate.hub.paging.pager import Pager
 from pulsegate.hub.state import HubState
 from pulsegate.hub.store.database import Database
 from pulsegate.hub.store.people import AnyRow, audit, digest, find_person
@@ -20,12 +20,26 @@ VIEW_LOGGED_EVERY_S = 3600
 PLAIN_TEXT = r"^[^\x00]*$"
 
 
+class Running(Protocol):
+    """The parts of the hub that are no matter of the database."""
+
+    live: LiveFeeds
+    pager: Pager
+
+    @property
+    def backlog(self) -> int: ...
+
+    def publish(self, topic: str, payload: bytes, retain: bool) -> bool: ...
+
+    def problems(self) -> list[str]: ...
+
+    def warning(self) -> str | None: ...
+
+
 @dataclass
 class Context:
     state: HubState
-    ingest: Ingest
-    publish: Callable[[str, bytes, bool], bool]
-    problems: Callable[[], list[str]]
+    running: Running
     stopping: threading.Event
     _views_s: dict[tuple[str, str, str], float] = field(default_factory=dict)
 

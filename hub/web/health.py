@@ -20,7 +20,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import func, select
 
 from pulsegate.hub.store.database import ALARM_REVISION, read_counters
-from pulsegate.hub.store.schema import notifications, streams
+from pulsegate.hub.store.schema import streams
 from pulsegate.hub.views.triage import count_states, count_unseen_alarms
 from pulsegate.hub.web.context import Context, Hub, Viewer
 
@@ -76,8 +76,8 @@ async def wait_for_changes(hub: Hub, _: Viewer, request: Request, after: int = -
 
 @router.get("/healthz", responses={503: {"model": Health}})
 def health(hub: Hub, response: Response) -> Health:
-    """Needs no login. 503 while the hub could miss an alarm, or cannot pass one on."""
-    response.status_code = 503 if _problems(hub) else 200
+    """Needs no login. 503 while the hub could miss an alarm, or cannot store one or pass it on."""
+    response.status_code = 503 if hub.running.problems() else 200
     return Health(ok=response.status_code == 200)
 
 
@@ -93,16 +93,8 @@ def _changes(hub: Context, revision: int) -> Changes:
     with hub.database.read() as connection:
         unseen_alarms = count_unseen_alarms(connection)
     notifies = bool(hub.state.config.notify.urls)
-    return Changes(revision=revision, unseen_alarms=unseen_alarms, problems=_problems(hub), notifies=notifies)
-
-
-def _problems(hub: Context) -> list[str]:
-    failing = select(func.count()).where(notifications.c.due_s.is_not(None), notifications.c.failures > 0)
-    with hub.database.read() as connection:
-        count = connection.scalar(failing)
-    return hub.problems() + (
-        [f"Notifications are failing; {count} waiting to be tried again"] if count else []
-    )
+    problems = [*hub.running.problems(), *filter(None, [hub.running.warning()])]
+    return Changes(revision=revision, unseen_alarms=unseen_alarms, problems=problems, notifies=notifies)
 
 
 class _Metrics(Collector):
@@ -116,7 +108,6 @@ class _Metrics(Collector):
             missing, lost = connection.execute(
                 select(func.sum(streams.c.missing), func.sum(streams.c.lost))
             ).one()
-            unsent = connection.scalar(select(func.count()).where(notifications.c.due_s.is_not(None)))
         people = GaugeMetricFamily("pulsegate_people", "People by state.", labels=["state"])
         for state, count in states.items():
             people.add_metric([state], count)
@@ -143,9 +134,13 @@ class _Metrics(Collector):
             (
                 "messages_waiting",
                 "Messages in this process that are not yet stored.",
-                self._hub.ingest.backlog,
+                self._hub.running.backlog,
             ),
-            ("notifications_waiting", "Notifications not yet delivered.", unsent),
-            ("problems", "What /healthz objects to.", len(_problems(self._hub))),
+            (
+                "notifications_waiting",
+                "Notifications not yet delivered.",
+                self._hub.running.pager.count_waiting(),
+            ),
+            ("problems", "What /healthz objects to.", len(self._hub.running.problems())),
         ):
             yield GaugeMetricFamily(f"pulsegate_{name}", meaning, float(value or 0))

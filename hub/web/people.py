@@ -81,8 +81,10 @@ def device(hub: Hub, person: ViewedPerson) -> Device:
 def start_live_ecg(hub: Hub, identity: Viewer, person: ViewedPerson) -> None:
     """Ask the device for a minute of live ECG. Ask again to go on."""
     hub.audit_view(identity, person, "watch live ECG")
-    hub.ingest.live.watch(person.name)
-    if not hub.publish(topic_for(person.name, COMMAND), msgspec.json.encode(StreamLive(WATCH_S)), False):
+    hub.running.live.watch(person.name)
+    if not hub.running.publish(
+        topic_for(person.name, COMMAND), msgspec.json.encode(StreamLive(WATCH_S)), False
+    ):
         raise HTTPException(503, "The hub has no connection to the broker")
 
 
@@ -91,7 +93,7 @@ def read_live_ecg(hub: Hub, person: ViewedPerson, after: int = 0) -> list[LivePi
     """The pieces whose number is above `after`."""
     return [
         LivePiece.model_validate(msgspec.structs.asdict(piece) | {"number": number})
-        for number, piece in hub.ingest.live.after(person.name, after)
+        for number, piece in hub.running.live.after(person.name, after)
     ]
 
 

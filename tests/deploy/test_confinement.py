@@ -67,6 +67,8 @@ HUB_COMMANDS = [
     "hub login-link",
     "hub test-notification",
     "hub ingest",
+    "hub backup hub.backup",
+    "hub restore hub.backup",
     "hub revoke home-01",
     "hub delete home-01 --yes",
 ]

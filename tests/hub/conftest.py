@@ -9,18 +9,6 @@ from pulsegate.hub.service import Hub
 from pulsegate.hub.state import HubState
 from tests.support.hub import Site
 from tests.support.mosquitto import wait_until
-from tests.support.postgres import Postgres
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with Postgres("fsync=off") as server:
-        yield server
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def database_url(request):
-    return request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
 
 
 @pytest.fixture

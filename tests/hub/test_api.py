@@ -21,15 +21,15 @@ FOR_CARERS = {("post", "/api/v1/alarms/{alarm_id}/acknowledge")}
 def tell_a_day(hub):
     device = Speaker("home-1", time.time)
     pressure = {"systolic_mmhg": 131, "diastolic_mmhg": 82, "pressure_age_s": 20}
-    hear(hub.state, device.risk(None, "warming_up", ago_s=90), device.vitals(90, reasons=["warming_up"]))
+    hear(hub, device.risk(None, "warming_up", ago_s=90), device.vitals(90, reasons=["warming_up"]))
     hear(
-        hub.state,
+        hub,
         device.risk(0, ago_s=70),
         device.risk(0, ago_s=60),
         device.vitals(60, heart_rate_bpm=70, spo2_percent=97, **pressure),
     )
     hear(
-        hub.state,
+        hub,
         device.risk(2, "=1+1"),
         device.alarm(),
         device.vitals(heart_rate_bpm=171.5),
@@ -111,6 +111,18 @@ def test_a_login_link_works_once(hub):
     assert (first.get("session").json()["role"], second.get("session").status_code) == ("admin", 401)
 
 
+def test_a_login_link_and_its_session_can_be_listed_and_ended(hub):
+    database, browser, late = hub.state.database, hub.client(), hub.client()
+    browser.get(hub.login_link())
+    unused = hub.login_link()
+    names = {kind: name for kind, name, _ in accounts.list_accounts(database)}
+    accounts.remove_account(database, names["link"], "test")
+    late.get(unused)
+    assert (browser.get("session").status_code, late.get("session").status_code) == (200, 401)
+    accounts.remove_account(database, names["session"], "test")
+    assert (browser.get("session").status_code, accounts.list_accounts(database)) == (401, [])
+
+
 def test_bad_requests_get_one_clear_message(hub):
     tell_a_day(hub)
     admin = hub.client("admin")
@@ -161,7 +173,7 @@ def test_exports(start_hub, database_url, monkeypatch):
 def test_health_and_metrics(start_hub, database_url, broker):
     hub = start_hub(database=database_url)
     tell_a_day(hub)
-    hear(hub.state, ("pulsegate/v1/home-1/risk", b"?"))
+    hear(hub, ("pulsegate/v1/home-1/risk", b"?"))
     viewer = hub.client("viewer")
     families = text_string_to_metric_families(viewer.get(f"{hub.url}/metrics").text)
     values = {

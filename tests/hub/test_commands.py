@@ -100,6 +100,7 @@ def test_an_acknowledgement_of_a_lora_alarm_reaches_the_device_when_mqtt_returns
     acknowledge(site.database, 1, "", "carer")
     site.now_s += 3600
     site.hear(status(device, "one"), journalled)
+    site.let_late_alarms_settle()
     assert [order["body"] for order in sent(site)] == [{"command": "acknowledge", "alarm_id": "a1"}]
 
 

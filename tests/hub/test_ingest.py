@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from pulsegate.gateway.protocol.lora_frame import LORAWAN_PORT, StatusFrame, encode_frame
 from pulsegate.hub.duties.outbox import ask_for_gaps
 from pulsegate.hub.enrolment import enrol
-from pulsegate.hub.ingest import batch, gaps
+from pulsegate.hub.ingest import batch, gaps, senders
+from pulsegate.hub.ingest.present import Present
 from pulsegate.hub.store import schema
 from pulsegate.hub.wording import utc
 
@@ -121,7 +122,7 @@ def test_bad_messages_are_set_aside_and_the_rest_go_on(site):
 
 
 def test_a_message_that_breaks_the_store_does_not_stop_its_batch(site, monkeypatch):
-    monkeypatch.setattr(batch, "record_alarm", lambda *_: 1 / 0)
+    monkeypatch.setattr(Present, "take_alarm", lambda *_: 1 / 0)
     device = site.speaker()
     site.hear(device.risk(0), device.alarm(), device.risk(2))
     assert (site.person().state, site.counters()["stored"]) == ("high", 2)
@@ -129,7 +130,7 @@ def test_a_message_that_breaks_the_store_does_not_stop_its_batch(site, monkeypat
 
 
 def test_devices_past_the_limit_are_refused(site, monkeypatch):
-    monkeypatch.setattr(batch, "MAX_DEVICES", 2)
+    monkeypatch.setattr(senders, "MAX_DEVICES", 2)
     site.hear(*(site.speaker(name).risk(0) for name in "abc"))
     assert (site.triage().matching, site.counters()["set_aside:over_limit"]) == (2, 1)
 
@@ -188,6 +189,7 @@ def test_a_lora_report_stands_until_the_full_history_arrives(site):
     assert [(row.origin, row.kind) for row in site.rows(schema.alarms)] == [("lora", "vt_vf")]
 
     site.hear(*journalled, device.risk(0))
+    site.let_late_alarms_settle()
     (step,) = site.history("hour").steps
     assert (site.person().link, step.lora, step.measures["heart_rate_bpm"].mean) == ("mqtt", False, 171.5)
     assert [(row.origin, row.key) for row in site.rows(schema.alarms)] == [("mqtt", "a1")]

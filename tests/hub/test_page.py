@@ -50,7 +50,7 @@ def test_a_carer_sees_an_alarm_arrive_reads_its_ecg_and_acknowledges_it(hub, pag
     set_user(hub.state.database, "night", "a long password", "carer", "test")
     device = Speaker("home-2", time.time)
     hear(
-        hub.state,
+        hub,
         Speaker("home-1", time.time).risk(0, ago_s=999),
         device.lora(0),
         Speaker("x" * 64, time.time).lora(None, reason="leads_off"),
@@ -74,7 +74,7 @@ def test_a_carer_sees_an_alarm_arrive_reads_its_ecg_and_acknowledges_it(hub, pag
         beat_times_s=[0.99, 1.99],
         beat_labels=["N", "V"],
     )
-    hear(hub.state, device.risk(2, MARKUP), device.alarm(), device.say(strip))
+    hear(hub, device.risk(2, MARKUP), device.alarm(), device.say(strip))
     expect(page.locator(".people tbody tr").first).to_contain_text(f"Highhome-2{MARKUP}")
     expect(page).to_have_title("(1) High alarm · pulsegate")
     page.get_by_role("link", name="not acknowledged").click()
@@ -94,7 +94,7 @@ def test_a_carer_sees_an_alarm_arrive_reads_its_ecg_and_acknowledges_it(hub, pag
 
 
 def test_a_page_that_loses_the_hub_shows_no_low(hub, page):
-    hear(hub.state, Speaker("home-1", time.time).lora(0))
+    hear(hub, Speaker("home-1", time.time).lora(0))
     page.goto(hub.login_link())
     expect(page.locator(".badge.low")).to_be_visible()
     page.context.set_offline(True)
@@ -108,7 +108,7 @@ def test_history_report_and_live_ecg(hub, page, broker):
     device = Speaker("home-1", time.time)
     for ago_s in (20 * 86_400, 7200, 6600, 60):
         hear(
-            hub.state,
+            hub,
             device.risk(0, ago_s=ago_s),
             device.vitals(
                 ago_s, heart_rate_bpm=60 + ago_s % 7, systolic_mmhg=131, diastolic_mmhg=82, pressure_age_s=0
@@ -118,7 +118,7 @@ def test_history_report_and_live_ecg(hub, page, broker):
         disease_probability=0.41, model="m", framingham_10y_percent=None, missing=["hdl_cholesterol_mg_dl"]
     )
     hear(
-        hub.state,
+        hub,
         device.say(Risk(level=1, label="average", reasons=["af"], background=background)),
         device.alarm(kind="af", level=1),
     )
@@ -161,7 +161,7 @@ def test_an_admin_changes_limits_rolls_out_a_model_and_deletes_a_person(hub, pag
         "limits": {"heart_rate_high_bpm": 120, "ectopy_percent": 10},
         "profile": {"smoker": None},
     }
-    hear(hub.state, device.status(control=ControlStatus(**in_force)))
+    hear(hub, device.status(control=ControlStatus(**in_force)))
     page.goto(hub.login_link())
     page.goto(f"{hub.url}/#/people/home-1/device")
     page.get_by_label("Heart rate high (bpm)").fill("300")
@@ -173,7 +173,7 @@ def test_an_admin_changes_limits_rolls_out_a_model_and_deletes_a_person(hub, pag
         {"smoker": True},
     )
     hear(
-        hub.state,
+        hub,
         device.status(
             control=ControlStatus(**in_force, results=[CommandResult(order["id"], "refused", "too high")])
         ),

@@ -3,10 +3,9 @@ import pytest
 from pulsegate.common.errors import InputError
 from pulsegate.hub.commands import acknowledge
 from pulsegate.hub.config import NotifyConfig
-from pulsegate.hub.duties.paging import Pager, load_targets, send_tests
+from pulsegate.hub.paging.pager import Pager
+from pulsegate.hub.paging.targets import send_tests
 from tests.support.hub import Phone
-
-pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it.
 
 
 @pytest.fixture
@@ -21,17 +20,21 @@ def backup(stack):
 
 @pytest.fixture
 def wait(site, phone, backup):
-    """Lets time pass. The pager is new each time, as after a restart."""
+    """Lets time pass. Other URLs mean a restart."""
+    pagers = {}
 
     def wait(seconds=0, urls=(phone.url,)):
         site.now_s += seconds
-        config = NotifyConfig(urls=list(urls), escalate_urls=[backup.url])
-        pager = Pager(site.database, config, "https://hub.example")
+        if urls not in pagers:
+            if pagers:
+                site.restart()
+            pagers.clear()
+            config = NotifyConfig(urls=list(urls), escalate_urls=[backup.url])
+            pagers[urls] = Pager(site.desk, config, "https://hub.example")
         site.watch()
-        pager.reassign()
-        pager.plan()
-        for target in load_targets(config):
-            pager.deliver(target)
+        for target in pagers[urls].targets:
+            pagers[urls].deliver(target)
+        site.record()
 
     return wait
 
@@ -75,7 +78,7 @@ def test_a_failed_notification_is_tried_again_and_follows_a_corrected_url(site, 
 
     site.hear(site.speaker("home-2").alarm())
     backup.status = 404
-    wait(urls=[backup.url + "/mistyped"])
+    wait(urls=(backup.url + "/mistyped",))
     wait(3)
     assert phone.titles[1:] == ["HIGH home-2: Ventricular tachycardia or fibrillation"]
 
@@ -92,7 +95,7 @@ def test_what_pages_and_how_it_is_marked(site, phone, wait):
         site.speaker("demo", source="simulated").alarm(),
         site.speaker("tape", source="replay").alarm(),
     )
-    wait()
+    wait(2)
     assert [" ".join(title.split()) for title in phone.titles] == [
         "HIGH home-1: a href x all",
         "OLD (3 h ago) HIGH home-1: No heartbeat for 4 s",
@@ -122,7 +125,7 @@ def test_a_high_level_pages_once_even_if_its_alarm_message_is_missing(site, phon
         wait(10)
     assert phone.titles == ["HIGH home-1: No heartbeat for 4 s"]
     site.hear(missing)
-    wait()
+    wait(2)
     assert (len(phone.titles), [each.origin for each in site.history("hour").episodes]) == (1, ["mqtt"])
 
 

@@ -71,7 +71,7 @@ def test_a_slow_unsynchronised_clock_is_learnt_but_a_queue_is_not_taken_for_one(
         held_up += [queued.status(), queued.risk(0)]
         site.now_s += 30
     site.now_s += 600
-    site.hear(slow.risk(0), *held_up)
+    site.hear(slow.risk(0), *held_up, is_prompt=False)
     assert (site.person().state, site.person().age_s) == ("low", 0)
     assert site.person("home-2").state == "silent"
 

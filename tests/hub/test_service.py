@@ -27,8 +27,6 @@ from tests.support.mosquitto import Mosquitto, Subscriber, wait_until
 from tests.support.speaker import Speaker
 from tests.support.systemd import NotifySocket
 
-pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it.
-
 
 @pytest.fixture
 def command(tmp_path):
@@ -88,12 +86,14 @@ def test_workers_share_the_messages_and_outlast_a_database_restart(start_hub, po
     postgres.stop()
     try:
         publish(link, *(device.risk(0) for _ in range(100)), device.alarm(kind="asystole"))
-        wait_until(lambda: hub.ingest.backlog == worker.ingest.backlog == 51)
-        assert viewer.get(f"{hub.url}/healthz").status_code == 503
+        wait_until(lambda: (hub.backlog, worker.backlog) == (51, 50))
+        wait_until(lambda: viewer.get(f"{hub.url}/healthz").status_code == 503)
+        assert wait_until(lambda: phone.titles)[0] == "HIGH home-1: No heartbeat for 4 s"
     finally:
         postgres.start()
-    wait_until(lambda: counters(hub.state).items() >= {"stored": 101, "repeated": 1}.items())
-    assert wait_until(lambda: phone.titles) == ["HIGH home-1: No heartbeat for 4 s"]
+    wait_until(lambda: counters(hub.state).get("stored") == 101)
+    assert [alarm["kind"] for alarm in viewer.get("alarms").json()] == ["asystole"]
+    assert sum("HIGH" in title for title in phone.titles) == 1
 
 
 def test_a_network_server_may_have_its_own_broker(start_hub, tmp_path, stack):

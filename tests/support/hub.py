@@ -6,30 +6,79 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from sqlalchemy import select
 
-from pulsegate.hub.duties.watch import Watch
+from pulsegate.hub.alarms.desk import Desk
+from pulsegate.hub.alarms.logbook import Logbook
+from pulsegate.hub.alarms.person import HOLD_S
+from pulsegate.hub.alarms.recorder import Recorder
 from pulsegate.hub.ingest.arrivals import Delivery
 from pulsegate.hub.ingest.worker import store_deliveries
 from pulsegate.hub.state import HubState
+from pulsegate.hub.store.access import AccessFollower
 from pulsegate.hub.store.database import read_counters
 from pulsegate.hub.store.people import find_person
+from pulsegate.hub.store.schema import alarms
 from pulsegate.hub.views.history import read_history
 from pulsegate.hub.views.triage import read_person, read_triage
+from tests.support.mosquitto import wait_until
 from tests.support.speaker import Speaker
 
 
-def hear(state, *said, retained=False):
-    """Store messages as if the broker had just delivered them."""
-    deliveries = [Delivery(topic, payload, retained, state.database.clock()) for topic, payload in said]
+def hear(hub, *said):
+    """Give messages to a running hub as if the broker had just delivered them, and wait until they show."""
+    state = hub.state
+    deliveries = [Delivery(topic, payload, False, state.database.clock()) for topic, payload in said]
+    for delivery in deliveries:
+        hub.desk.hear(delivery, is_prompt=True)
+
+    def is_recorded():
+        with state.database.read() as connection, hub.desk.lock:
+            revisions = dict(connection.execute(select(alarms.c.id, alarms.c.revision)).all())
+            return all(revisions.get(id) == each.revision for id, each in hub.desk.register.by_id.items())
+
+    wait_until(is_recorded)
     store_deliveries(state.database, deliveries, state.config.silent_after_s)
 
 
 class Site(HubState):
-    hear = hear
+    """The hub's parts without its threads."""
 
     def __init__(self, folder, config):
         self.now_s = 1_800_001_800.0  # Half past the hour.
         super().__init__(folder, config, lambda: self.now_s)
-        self.watch = Watch(self.database, config.silent_after_s, config.unknown_after_s).step
+        self._start_desk()
+
+    def restart(self):
+        self._logbook.save()
+        self._start_desk()
+
+    def hear(self, *said, retained=False, is_prompt=True):
+        deliveries = [Delivery(topic, payload, retained, self.now_s) for topic, payload in said]
+        with self._one_at_a_time:
+            self._access.look()
+            for delivery in deliveries:
+                self.desk.hear(delivery, is_prompt=is_prompt)
+            self.record()
+        store_deliveries(self.database, deliveries, self.config.silent_after_s)
+
+    def watch(self):
+        self._access.look()
+        self.record()
+        self.desk.decide()
+        self.desk.watch()
+        self.record()
+
+    def let_late_alarms_settle(self):
+        self.now_s += HOLD_S
+        self.watch()
+
+    def _start_desk(self):
+        self.desk = Desk(self.config, self.database.clock)
+        self._access = AccessFollower(self.access_file, self.desk.follow_access)
+        self._access.look()
+        self._logbook = Logbook(self.folder, self.desk)
+        recorder = Recorder(self, self.desk)
+        recorder.start()
+        self.record, self._one_at_a_time = recorder.step, threading.Lock()
 
     def speaker(self, name="home-1", *, clock_error_s=0, **options):
         return Speaker(name, lambda: self.now_s + clock_error_s, **options)

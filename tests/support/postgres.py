@@ -34,11 +34,11 @@ class Postgres:
         self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
 
     def __enter__(self) -> Self:
-        self._folder = Path(tempfile.mkdtemp(prefix="pulsegate-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="pulsegate-postgres-"))
         if self._user:
-            shutil.chown(self._folder, self._user)
+            shutil.chown(self.folder, self._user)
         options = ["--no-sync", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-locale"]
-        command = [str(self._programs / "initdb"), *options, str(self._folder)]
+        command = [str(self._programs / "initdb"), *options, str(self.folder)]
         subprocess.run(command, check=True, capture_output=True, user=self._user, cwd="/")
         self.start()
         return self
@@ -47,7 +47,7 @@ class Postgres:
         command = [
             str(self._programs / "postgres"),
             "-D",
-            str(self._folder),
+            str(self.folder),
             *(f"--{each}" for each in self._settings),
         ]
         self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL, user=self._user, cwd="/")
@@ -66,7 +66,7 @@ class Postgres:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self.folder)
 
     def _url(self, name: str) -> str:
         return f"postgresql://postgres@127.0.0.1:{self._port}/{name}"

@@ -9,12 +9,16 @@ from typing import Literal, Self
 from tests.support.mosquitto import free_port
 
 State = Literal["open", "cut", "swallowing"]
+CONNECT = 0x10
+UNACCEPTABLE_VERSION = bytes([0x20, 2, 0, 1])
 
 
 class Relay:
     """While `swallowing`, connections stay up and their data vanishes, as when a router loses power."""
 
-    def __init__(self, target_port: int) -> None:
+    def __init__(self, target_port: int, *, refuses_version_5: bool = False) -> None:
+        """`refuses_version_5` makes the broker behind it look like one that speaks only MQTT 3.1.1."""
+        self._refuses_version_5 = refuses_version_5
         self.port = free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.state: State = "open"
@@ -61,7 +65,9 @@ class Relay:
     def _pass_on(self, end: socket.socket) -> None:
         with suppress(OSError):
             if data := end.recv(65536):
-                if self.state == "swallowing":
+                if self._refuses_version_5 and data[0] == CONNECT and b"\x00\x04MQTT\x05" in data[:12]:
+                    end.sendall(UNACCEPTABLE_VERSION)
+                elif self.state == "swallowing":
                     self._has_swallowed = True
                     self.swallowed_bytes += len(data)
                 else:

@@ -1,0 +1,57 @@
+"""Mends stored times when a clock turns out to have been wrong."""
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, select, true
+
+from pulsegate.gateway.protocol.messages import Envelope
+from pulsegate.hub.ingest.clock import DATED_AGAIN_WITHIN_S, TOLERANCE_S, DeviceClock
+from pulsegate.hub.ingest.present import TIME_FIELDS
+from pulsegate.hub.ingest.senders import Sender
+from pulsegate.hub.store.payloads import unpack
+from pulsegate.hub.store.schema import devices, messages, streams, strips
+
+DATED_AGAIN_AT_MOST = 1000
+
+
+def set_back_times(connection: Connection, step_s: float) -> None:
+    """The hub's clock has been set back. Without this, a dead device's last level would turn fresh again."""
+    _shift_devices(connection, true(), step_s)
+    asking = streams.update().where(streams.c.ask_at_s.is_not(None))
+    connection.execute(asking.values(ask_at_s=streams.c.ask_at_s - step_s))
+
+
+def set_back_future_levels(connection: Connection, now_s: float) -> None:
+    """For a message that arrived before the clock was set back, and was stored after it."""
+    _shift_devices(connection, devices.c.measured_s > now_s + TOLERANCE_S, devices.c.measured_s - now_s)
+
+
+def _shift_devices(
+    connection: Connection, which: ColumnElement[bool], step_s: float | ColumnElement[float]
+) -> None:
+    in_order = select(devices.c.id).where(which).order_by(devices.c.id)
+    if connection.execute(in_order.with_for_update(key_share=True)).all():
+        shifted = {name: devices.c[name] - step_s for name in (*TIME_FIELDS, "clock_began_s")}
+        connection.execute(devices.update().where(which).values(shifted))
+
+
+def set_device_clock(connection: Connection, sender: Sender, clock: DeviceClock, now_s: float) -> None:
+    """Ingest dates by this from now on. What came just before it is dated again."""
+    values = {f"clock_{name}": value for name, value in clock._asdict().items()}
+    connection.execute(devices.update().where(devices.c.id == sender.present.id).values(values))
+    if not (clock.offset_s or clock.began_s or sender.clock.offset_s):
+        return
+    recent = (
+        select(messages)
+        .join(streams, streams.c.id == messages.c.stream_id)
+        .where(streams.c.device_id == sender.present.id, streams.c.name == clock.stream)
+        .where(messages.c.received_s >= now_s - DATED_AGAIN_WITHIN_S)
+    )
+    for row in connection.execute(recent.order_by(messages.c.seq.desc()).limit(DATED_AGAIN_AT_MOST)).all():
+        envelope = msgspec.json.decode(unpack(row.payload), type=Envelope)
+        time_s, _ = clock.date_again(envelope, row.time_s, row.received_s)
+        if abs(time_s - row.time_s) > TOLERANCE_S:
+            connection.execute(messages.update().filter_by(id=row.id).values(time_s=time_s))
+            its_strip = strips.update().filter_by(
+                device_id=row.device_id, stream_id=row.stream_id, seq=row.seq
+            )
+            connection.execute(its_strip.values(time_s=time_s))
