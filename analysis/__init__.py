@@ -1,6 +1,8 @@
-"""The Monitor over files: `analyze_file` gives an `Analysis`, which the other modules show or write."""
+"""The Monitor over files, arrays and streams, and what sums up its findings.
+
+`run` gives an `Analysis`, `timeline` and `hrv` sum it up, and the other modules show or write it.
+"""
 
 from pulsegate.analysis.result import Analysis, Failure
-from pulsegate.analysis.run import analyze_file, analyze_recording
 
-__all__ = ["Analysis", "Failure", "analyze_file", "analyze_recording"]
+__all__ = ["Analysis", "Failure"]

@@ -1,48 +1,75 @@
-"""Many recordings: finding them in folders, and analysing them on all cores."""
+"""Many recordings: what to do with each, on all cores."""
 
 import os
-import re
 import signal
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from pulsegate.analysis.result import Analysis, Failure
-from pulsegate.analysis.run import analyze_recording, refuse_if_too_short
+from pulsegate.analysis.run import Reading, analyze_series, models_in, refuse_if_too_short
+from pulsegate.analysis.series import Series
+from pulsegate.analysis.sources import Person, Source, common_folder, name_of, whole_path
+from pulsegate.analysis.tables import output_files, refuse_to_replace, write_outputs
 from pulsegate.common.errors import InputError
-from pulsegate.gateway.monitor import Models, MonitorSettings, load_models
-from pulsegate.recordings import AskedKind, find_reader, recordings_in
-from pulsegate.recordings.recording import Opener
+from pulsegate.gateway.monitor import Models, MonitorSettings
+from pulsegate.recordings import find_reader
 
-_SUFFIXES = {".hea", ".edf", ".bdf", ".pgraw", ".csv", ".tsv", ".txt", ".log", ".dat", ".json", ".jsonl"}
-_SUFFIXES |= {".ecg", ".mat", ".npy", ".npz", ".xlsx"}
-_COMPANION = re.compile(
-    r"(?i)(index|readme|licen[sc]e|reference|records|alarms|annotators|sha\d+sums)(-[\w.]+)?"
-    r"|.*\.(beats|episodes|annotations)"
-)
-_models_in = cache(load_models)
 Progress = Callable[[str, float], None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    """What to do with each file."""
+class Job(Reading):
+    """What to do with each file or person."""
 
-    kind: AskedKind | None = None
-    channel: str | None = None
-    rate_hz: float | None = None
     models_dir: Path | None = None
     settings: MonitorSettings | None = None
     csv_dir: Path | None = None
     annotations_dir: Path | None = None
     report: bool = False
+    replace: bool = False
+    root: Path | None = None
+    """Where names repeat, the folder from which their paths tell them apart."""
 
     @property
     def models(self) -> Models:
-        return _models_in(self.models_dir)
+        return models_in(self.models_dir)
+
+    def among(self, sources: Sequence[Source]) -> "Job":
+        """The job, made so that no two of these share an output or a heading."""
+        if len(set(map(self._stem, sources))) == len(sources):
+            return self
+        job = replace(self, root=common_folder(map(name_of, sources)))
+        stem, count = Counter(map(job._stem, sources)).most_common(1)[0]
+        if count > 1 and (self.csv_dir or self.annotations_dir):
+            raise InputError(
+                f"{count} recordings are named {stem}, so their outputs would be too. Rename one."
+            )
+        return job
+
+    def heading(self, source: Source, number: int | None) -> str:
+        """A report is handed on, so it does not show where on this computer the file lies."""
+        path = Path(name_of(source))
+        shown = (
+            self._short_path(source) if path.is_absolute() or ".." in path.parts or not path.name else path
+        )
+        return f"{shown}, recording {number}" if number else str(shown)
+
+    def outputs(self, source: Source, number: int | None) -> dict[str, Path]:
+        return output_files(
+            self._stem(source) + (f".{number}" if number else ""), self.csv_dir, self.annotations_dir
+        )
+
+    def _short_path(self, source: Source) -> Path:
+        path = whole_path(name_of(source))
+        return path.relative_to(self.root or path.parent)
+
+    def _stem(self, source: Source) -> str:
+        path = self._short_path(source)
+        return str(path if isinstance(source, Person) else path.parent / path.stem)
 
 
 @dataclass(frozen=True)
@@ -51,100 +78,74 @@ class AnalysedFile:
     report_section: str = ""
 
 
-def find_recordings(paths: Iterable[str]) -> list[str]:
-    """The recordings in each folder and below it, in order. Anything else stays, to be read or refused."""
-    files = []
-    for path in paths:
-        inside = sorted(Path(path).rglob("*")) if Path(path).is_dir() else []
-        files += [str(file) for file in inside if _is_recording(file, Path(path))] or [path]
-    return files
-
-
-def _is_recording(file: Path, folder: Path) -> bool:
-    is_hidden = any(part.startswith((".", "__MACOSX", "~$")) for part in file.relative_to(folder).parts)
-    if file.suffix.lower() not in _SUFFIXES or is_hidden or _COMPANION.fullmatch(file.stem):
-        return False
-    return file.is_file() and not (
-        file.suffix in (".dat", ".mat", ".ecg") and file.with_suffix(".hea").exists()
-    )
-
-
-def run_job(job: Job, file: str, on_progress: Progress = lambda step, share: None) -> list[AnalysedFile]:
-    """Analyse each recording in a file, and write what the job asks for. A bad one is a `Failure`."""
+def run_job(job: Job, source: Source, on_progress: Progress = lambda step, share: None) -> list[AnalysedFile]:
+    """Analyse each recording of a source, and write what the job asks for. A bad one is a `Failure`."""
     _ = job.models  # Bad models are no fault of this file.
     try:
-        if Path(file).is_dir():
-            raise InputError(f"it holds no recording. Their names end in {', '.join(sorted(_SUFFIXES))}.")
-        reading = partial(on_progress, "Reading")
-        openers = recordings_in(
-            file, kind=job.kind, channel=job.channel, rate_hz=job.rate_hz, on_progress=reading
-        )
+        if isinstance(source, Person):
+            opened = [job.joined(source.files)]
+        else:
+            opened = list(map(job.one, job.openers(source, partial(on_progress, "Reading"))))
     except InputError as error:
-        return [_failure(file, None, error)]
-    numbers = range(1, len(openers) + 1) if len(openers) > 1 else [None]
-    return [_analyse(job, file, *each, on_progress) for each in zip(numbers, openers, strict=True)]
+        return [_failure(source, None, error)]
+    numbers = range(1, len(opened) + 1) if len(opened) > 1 else [None]
+    return [_analyse(job, source, *each, on_progress) for each in zip(numbers, opened, strict=True)]
 
 
-def _analyse(job: Job, file: str, number: int | None, opener: Opener, on_progress: Progress) -> AnalysedFile:
+def _analyse(
+    job: Job,
+    source: Source,
+    number: int | None,
+    opened: AbstractContextManager[Series],
+    on_progress: Progress,
+) -> AnalysedFile:
     section, analysing = "", partial(on_progress, "Analysing")
     try:
-        with opener() as recording:
-            analysis = analyze_recording(
-                recording, job.models, name=_name(file), settings=job.settings, on_progress=analysing
+        outputs = job.outputs(source, number)
+        if not job.replace:
+            refuse_to_replace(outputs.values())
+        with opened as series:
+            analysis = analyze_series(
+                series, job.models, name=name_of(source), settings=job.settings, on_progress=analysing
             )
-            analysis.recording = number
+            analysis.recording, analysis.files = number, list(map(name_of, analysis.files))
             refuse_if_too_short(analysis)
             if job.report:
                 from pulsegate.analysis.report import render_section
 
-                section = render_section(analysis, recording)
-            if job.csv_dir or job.annotations_dir:
-                from pulsegate.analysis.tables import write_tables
-
-                write_tables(analysis, recording.rate_hz, job.csv_dir, job.annotations_dir)
+                section = render_section(analysis, series, job.heading(source, number))
+            write_outputs(analysis, series.parts[0].recording.rate_hz, outputs)
     except InputError as error:
-        return _failure(file, number, error)
+        return _failure(source, number, error)
     return AnalysedFile(analysis, section)
 
 
-def _failure(file: str, number: int | None, error: InputError) -> AnalysedFile:
-    cause = str(error).removeprefix(f"{file}: ").removeprefix(f"{_name(file)}: ")
-    return AnalysedFile(Failure(_name(file), cause, number))
-
-
-def _name(file: str) -> str:
-    return os.fsencode(file).decode(errors="replace")  # JSON and HTML can hold valid text only.
+def _failure(source: Source, number: int | None, error: InputError) -> AnalysedFile:
+    name = name_of(source)
+    return AnalysedFile(Failure(name, name_of(str(error)).removeprefix(f"{name}: "), number))
 
 
 @contextmanager
 def run_jobs(
-    job: Job, files: Sequence[str], processes: int | None = None
+    job: Job, sources: Sequence[Source], processes: int | None = None
 ) -> Iterator[Iterator[list[AnalysedFile]]]:
-    """The outcomes in the order of `files`. By default there is a process for each core."""
-    check_names(job, files)
-    processes = min(processes or _core_count(), len(files))
+    """The outcomes in the order of `sources`. By default there is a process for each core."""
+    run = partial(run_job, job.among(sources))
+    processes = min(processes or _core_count(), len(sources))
     if processes == 1:
-        yield map(partial(run_job, job), files)
+        yield map(run, sources)
         return
     from concurrent.futures import ProcessPoolExecutor
 
     # Loaded once here, so that forked processes inherit them and bad models fail before any work.
     _ = job.models
     with suppress(InputError, OSError):
-        find_reader(Path(files[0]))
+        find_reader(Path(sources[0].files[0] if isinstance(sources[0], Person) else sources[0]))
     pool = ProcessPoolExecutor(processes, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_DFL))
     try:
-        yield pool.map(partial(run_job, job), files, chunksize=min(len(files) // (32 * processes) + 1, 16))
+        yield pool.map(run, sources, chunksize=min(len(sources) // (32 * processes) + 1, 16))
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def check_names(job: Job, files: Sequence[str]) -> None:
-    stem, count = Counter(Path(file).stem for file in files).most_common(1)[0]
-    if count > 1 and (job.csv_dir or job.annotations_dir):
-        raise InputError(
-            f"{count} recordings are named {stem}, so their outputs would be too. Analyse them apart."
-        )
 
 
 def _core_count() -> int:

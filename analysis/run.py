@@ -1,37 +1,98 @@
-"""One recording through the Monitor."""
+"""Recordings through the Monitor."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from statistics import fmean
 
-from pulsegate.analysis.hrv import hrv_of_unclassed
-from pulsegate.analysis.pressures import judge_pressure, risk_between
-from pulsegate.analysis.result import Analysis, Beats, BloodPressure, EpisodeSpan, RiskChange
+from pulsegate.analysis.clock import When
+from pulsegate.analysis.collector import Collector
+from pulsegate.analysis.pressures import analyze_history
+from pulsegate.analysis.result import Analysis
+from pulsegate.analysis.series import Series
+from pulsegate.analysis.sources import SUFFIXES
 from pulsegate.common.errors import InputError
-from pulsegate.gateway.monitor import Beat, Episode, Event, Models, Monitor, MonitorSettings
-from pulsegate.gateway.protocol.messages import Risk
-from pulsegate.models.signal.oscillometry import INFLATED_MMHG
-from pulsegate.recordings import AskedKind, Recording, recordings_in
-from pulsegate.sensors.chunks import Pressure, Waveform
+from pulsegate.gateway.monitor import Models, Monitor, MonitorSettings, load_models
+from pulsegate.recordings import AskedKind, recordings_in
+from pulsegate.recordings.recording import Opener, moved
+from pulsegate.sensors.chunks import Waveform
 
 SHORTEST_S = 5.0
-_NEVER_INFLATED = f"The cuff was never above {INFLATED_MMHG:g} mmHg. The file must hold the pressure in mmHg"
+models_in = cache(load_models)
 
 
-def analyze_file(
-    path: Path | str,
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How files are read."""
+
+    kind: AskedKind | None = None
+    channel: str | int | None = None
+    rate_hz: float | None = None
+    start: When | None = None
+    end: When | None = None
+
+    def openers(
+        self, file: str | Path, on_progress: Callable[[float], None] = lambda share: None
+    ) -> list[Opener]:
+        if Path(file).is_dir():
+            raise InputError(
+                f"{file}: it holds no recording. Their names end in {', '.join(sorted(SUFFIXES))}."
+            )
+        return recordings_in(
+            file, kind=self.kind, channel=self.channel, rate_hz=self.rate_hz, on_progress=on_progress
+        )
+
+    @contextmanager
+    def one(self, opener: Opener) -> Iterator[Series]:
+        with opener() as recording:
+            yield Series.of(recording).window(self.start, self.end)
+
+    @contextmanager
+    def joined(self, files: Sequence[str | Path]) -> Iterator[Series]:
+        with ExitStack() as stack:
+            recordings = {}
+            for file in dict.fromkeys(map(str, files)):
+                openers = self.openers(file)
+                for number, opener in enumerate(openers, 1):
+                    name = f"{file}, recording {number}" if len(openers) > 1 else file
+                    recordings[name] = stack.enter_context(opener())
+            yield Series.joined(recordings).window(self.start, self.end)
+
+
+def settings_in(config: Path) -> MonitorSettings:
+    """The limits, profile and rules of a gateway's config."""
+    from pulsegate.gateway.config import load_config
+    from pulsegate.gateway.risk import load_rules
+
+    found = load_config(config)
+    return MonitorSettings(limits=found.limits, profile=found.profile, rules=load_rules(found.rules_file))
+
+
+def analyze_series(
+    series: Series,
     models: Models,
     *,
-    kind: AskedKind | None = None,
-    channel: str | int | None = None,
-    rate_hz: float | None = None,
+    name: str = "",
     settings: MonitorSettings | None = None,
+    on_progress: Callable[[float], None] = lambda share: None,
 ) -> Analysis:
-    """Of a file's first recording. Raises InputError for a file that can't be read."""
-    with recordings_in(path, kind=kind, channel=channel, rate_hz=rate_hz)[0]() as recording:
-        analysis = analyze_recording(recording, models, name=str(path), settings=settings)
-    refuse_if_too_short(analysis)
-    return analysis
+    settings = settings or MonitorSettings()
+    if series.parts[0].recording.pressures:
+        return analyze_history(series, models, name, settings)
+    collector, first_s, last_s = Collector(), series.parts[0].offset_s, series.parts[-1].end_s
+    for parts in series.sittings():
+        signals, origin_s = parts[0].recording.signals, parts[0].offset_s
+        monitor, length_s = Monitor(signals, models, settings), parts[-1].end_s - origin_s
+        collector.begin(origin_s)
+        for part in parts:
+            for chunk in part.recording:
+                collector.add(monitor.push(moved(chunk, part.offset_s - origin_s)), length_s)
+                if isinstance(chunk, Waveform):
+                    on_progress((part.offset_s + chunk.end_s - first_s) / (last_s - first_s))
+        collector.add(monitor.finish(), length_s)
+        collector.end(length_s, "ecg" if "ecg" in signals else parts[0].recording.kind, monitor.summary())
+    return collector.analysis(series, name, models)
 
 
 def refuse_if_too_short(analysis: Analysis) -> None:
@@ -42,104 +103,3 @@ def refuse_if_too_short(analysis: Analysis) -> None:
             f"{analysis.file}: it lasts {analysis.duration_s:.1f} s, too short to show a heart rate. "
             "Record 10 s or more, or check `rate_hz=`."
         )
-
-
-def analyze_recording(
-    recording: Recording,
-    models: Models,
-    *,
-    name: str = "",
-    settings: MonitorSettings | None = None,
-    on_progress: Callable[[float], None] = lambda share: None,
-) -> Analysis:
-    settings = settings or MonitorSettings()
-    if recording.pressures:
-        return _analyze_history(recording, models, name, settings)
-    monitor = Monitor(recording.signals, models, settings)
-    duration_s = recording.duration_s
-    beats, episodes, risk = Beats([], []), [], [RiskChange(0.0, None, [])]
-    for event in _events(monitor, recording, on_progress):
-        body = event.body
-        if isinstance(body, Beat):
-            beats.time_s.append(round(float(event.time_s), 3))
-            beats.label.append(body.label)
-        elif isinstance(body, Risk):
-            _add_risk(risk, _within(event.time_s, duration_s), body)
-        elif isinstance(body, Episode):
-            start_s, raised_s = _within(body.start_s, duration_s), _within(body.raised_s, duration_s)
-            end_s = None if body.end_s is None else _within(body.end_s, duration_s)
-            episodes.append(EpisodeSpan(body.kind, start_s, end_s, raised_s))
-    risk[0].reasons = risk[0].reasons or ["warming_up"] * (risk[0].level is None)
-
-    summary = monitor.summary()
-    pressure = summary.blood_pressure
-    lacks_pressure = "cuff" in recording.signals and not pressure
-    return Analysis(
-        file=name,
-        start=recording.started,
-        kind=recording.kind,
-        rate_hz=recording.rate_hz and round(recording.rate_hz, 4),
-        duration_s=round(duration_s, 3),
-        heart_rate_bpm=_tenths(summary.heart_rate_bpm),
-        rhythm=summary.rhythm,
-        hrv=hrv_of_unclassed(recording.beats) if recording.beats else None,
-        beats=beats,
-        episodes=sorted(episodes, key=lambda episode: episode.start_s),
-        risk=risk,
-        blood_pressure=_rounded(pressure) if pressure else None,
-        blood_pressure_reason=(summary.cuff_refusal or _NEVER_INFLATED) if lacks_pressure else None,
-        notes=recording.notes,
-        models=models.versions,
-    )
-
-
-def _analyze_history(recording: Recording, models: Models, name: str, settings: MonitorSettings) -> Analysis:
-    readings = [judge_pressure(reading, models, settings) for reading in recording.pressures]
-    pulses_bpm = [reading.pulse_bpm for reading in readings if reading.pulse_bpm]
-    expiry_s = settings.limits.pressure_expiry_s
-    return Analysis(
-        file=name,
-        start=recording.started,
-        kind=recording.kind,
-        rate_hz=None,
-        duration_s=recording.duration_s + expiry_s,
-        heart_rate_bpm=_tenths(fmean(pulses_bpm)) if pulses_bpm else None,
-        rhythm="unusable",
-        beats=Beats([], []),
-        episodes=[],
-        risk=risk_between(readings, expiry_s),
-        blood_pressure=_rounded(recording.pressures[-1]),
-        blood_pressure_reason=None,
-        pressures=readings,
-        notes=recording.notes,
-        models={},
-    )
-
-
-def _events(monitor: Monitor, recording: Recording, on_progress: Callable[[float], None]) -> Iterator[Event]:
-    for chunk in recording:
-        yield from monitor.push(chunk)
-        if isinstance(chunk, Waveform):
-            on_progress(chunk.end_s / recording.duration_s)
-    yield from monitor.finish()
-
-
-def _add_risk(changes: list[RiskChange], time_s: float, risk: Risk) -> None:
-    last = changes[-1]
-    if risk.level == last.level:
-        last.reasons += [reason for reason in risk.reasons if reason not in last.reasons]
-    else:
-        changes.append(RiskChange(time_s, risk.level, list(risk.reasons)))
-
-
-def _rounded(pressure: Pressure) -> BloodPressure:
-    systolic, diastolic = round(float(pressure.systolic_mmhg), 1), round(float(pressure.diastolic_mmhg), 1)
-    return BloodPressure(systolic, diastolic, _tenths(pressure.mean_mmhg))
-
-
-def _within(time_s: float, duration_s: float) -> float:
-    return round(min(max(float(time_s), 0.0), duration_s), 3)
-
-
-def _tenths(value: float | None) -> float | None:
-    return None if value is None else round(float(value), 1)

@@ -52,7 +52,7 @@ def write_inputs() -> None:
 def rows(broker_url: str) -> Iterator[tuple[str, tuple[int, ...]]]:
     """Each command line, and the sizes that take the place of N in it."""
     yield "analyze N.edf --json", SECONDS
-    yield "analyze N.edf --report report.html --csv out --annotations out", SECONDS
+    yield "analyze N.edf --report report.html --csv out --annotations out --force", SECONDS
     yield "analyze files-N --json --jobs 1", FILES
     for suffix in ("edf", "hea", "csv"):
         yield f"export N.edf exported.{suffix} --force", SECONDS

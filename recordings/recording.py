@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from datetime import datetime, time, timedelta
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +57,16 @@ class Track:
         first_s = self.start_s + first / self.rate_hz
         return Waveform(self.kind, first_s, self.rate_hz, samples, faults, self.mv_per_unit)
 
+    def cut(self, start_s: float, end_s: float) -> "Track":
+        """Its part in that time. The times stay as they are."""
+        first, stop = self._index_at(start_s), self._index_at(end_s)
+        return replace(
+            self,
+            start_s=self.start_s + first / self.rate_hz,
+            length=stop - first,
+            read=lambda low, high: self.read(first + low, first + high),
+        )
+
     def _index_at(self, time_s: float) -> int:
         return min(max(math.ceil((time_s - self.start_s) * self.rate_hz - 1e-6), 0), self.length)
 
@@ -83,6 +93,8 @@ class Recording:
     """What was picked, assumed or repaired, in words for the user."""
     started: datetime | None = None
     """The time of the first sample, if the file says it. It has a time zone only if the file gives one."""
+    time_of_day: time | None = None
+    """Of the first sample, where the file gives no date."""
     readings: Callable[[float, float], Sequence[Chunk]] = lambda start_s, end_s: ()
     """Pressure, SpO2 and distance readings from one time up to another."""
     marks: Sequence[Mark] = ()
@@ -108,6 +120,27 @@ class Recording:
             if self.tracks
             else (self.beats or self.pressures)[-1].time_s
         )
+
+    def between(self, start_s: float, end_s: float) -> "Recording | None":
+        """What it holds in that time, timed from `start_s`; None if nothing. The file stays this one's."""
+        tracks = [track for track in (track.cut(start_s, end_s) for track in self.tracks) if track.length]
+
+        def readings(low_s: float, high_s: float) -> list[Chunk]:
+            found = self.readings(start_s + low_s, min(start_s + high_s, end_s))
+            return [moved(reading, -start_s) for reading in found]
+
+        def part(timed: Sequence[_Timed]) -> list[_Timed]:
+            return [moved(one, -start_s) for one in timed if start_s <= one.time_s < end_s]
+
+        cut = Recording(
+            tracks=[moved(track, -start_s) for track in tracks],
+            beats=part(self.beats),
+            pressures=part(self.pressures),
+            marks=part(self.marks),
+            readings=readings,
+            started=self.started and self.started + timedelta(seconds=start_s),
+        )
+        return cut if cut.tracks or cut.beats or cut.pressures else None
 
     def blocks(self, block_s: float) -> Iterator[Chunk]:
         """Every signal's part of each `block_s` seconds in turn."""
@@ -135,6 +168,14 @@ class Recording:
 
 
 Opener = Callable[[], Recording]
+_Timed = TypeVar("_Timed", Heartbeat, Pressure, Mark)
+_Movable = TypeVar("_Movable", bound=Chunk | Track | Mark)
+
+
+def moved(one: _Movable, by_s: float) -> _Movable:
+    """The same, that much later."""
+    name = "start_s" if isinstance(one, Waveform | Track) else "time_s"
+    return replace(cast(Any, one), **{name: getattr(one, name) + by_s}) if by_s else one
 
 
 def describe_gaps(count: int, lost_s: float) -> str:

@@ -3,7 +3,7 @@
 import shutil
 import warnings
 from contextlib import ExitStack, suppress
-from datetime import datetime
+from datetime import datetime, time
 from itertools import product
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
@@ -38,6 +38,7 @@ def open_wfdb(header_path: Path, request: Request) -> Recording:
                 name = _plain_copy(fields, header_path.absolute().parent, folder)
         recording = _open(str(name), request)
         recording.started, recording.resources = _start(fields[0][-1]), resources.pop_all()
+    recording.time_of_day = None if recording.started else _time_of_day(fields[0][-1])
     return recording
 
 
@@ -68,6 +69,15 @@ def _start(record_line: str) -> datetime | None:
         for both in (f"{time_format} {date_format}", f"{date_format} {time_format}"):
             with suppress(ValueError):
                 return datetime.strptime(" ".join(record_line.split()[3:5]), both)  # noqa: DTZ007 It has no zone.
+    return None
+
+
+def _time_of_day(record_line: str) -> time | None:
+    """Midnight to the second is what a header says when it does not know."""
+    for field in record_line.split()[3:5]:
+        with suppress(ValueError):
+            hour, minute, second = (int(float(part)) for part in field.split(":"))
+            return time(hour, minute, second) if hour or minute or second else None
     return None
 
 

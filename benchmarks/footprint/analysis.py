@@ -14,7 +14,8 @@ import neurokit2
 
 from benchmarks.processes import PULSEGATE, run
 from pulsegate.analysis import Analysis
-from pulsegate.analysis.batch import Job, find_recordings, run_job
+from pulsegate.analysis.batch import Job, run_job
+from pulsegate.analysis.sources import find_recordings
 from pulsegate.common.arrays import Floats
 from pulsegate.gateway.monitor import Monitor
 from pulsegate.recordings import open_recording
@@ -27,7 +28,7 @@ Costs = dict[str, float]
 
 def warm_up(record: Path, folder: Path) -> None:
     ecg = _read(record)
-    _analyze(Job(report=True, csv_dir=folder, annotations_dir=folder), record)
+    _analyze(Job(report=True, csv_dir=folder, annotations_dir=folder, replace=True), record)
     _peer(ecg.samples[: round(PEER_WINDOW_S * ecg.rate_hz)], ecg.rate_hz)
 
 
@@ -43,7 +44,7 @@ def whole_command(folder: Path) -> float:
 def whole_record(record: Path, folder: Path) -> Costs:
     """Ours includes reading the file and writing the results. NeuroKit2 is handed the samples."""
     ecg = _read(record)
-    every_file = Job(report=True, csv_dir=folder, annotations_dir=folder)
+    every_file = Job(report=True, csv_dir=folder, annotations_dir=folder, replace=True)
     work = {
         "json": partial(_analyze, Job(), record),
         "every file": partial(_analyze, every_file, record),

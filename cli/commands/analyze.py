@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,11 +16,16 @@ from pulsegate.common.errors import InputError, writing_to
 if TYPE_CHECKING:
     from pulsegate.analysis import Analysis, Failure
     from pulsegate.analysis.batch import AnalysedFile, Job
-    from pulsegate.gateway.monitor import MonitorSettings
+    from pulsegate.analysis.sources import Source
 
 commands = typer.Typer()
 
 ModelsOption = Annotated[Path | None, typer.Option(metavar="DIR", help="Model bundles to use instead.")]
+StartOption = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Skip to this time: seconds, 1h30m, +1:30:00, or by the clock, 04:16."),
+]
+EndOption = Annotated[str | None, typer.Option(metavar="TIME", help="Stop at this time.")]
 
 
 @commands.command()
@@ -29,6 +34,14 @@ def analyze(
     kind: KindOption = None,
     channel: ChannelOption = None,
     rate: RateOption = None,
+    start: StartOption = None,
+    end: EndOption = None,
+    join: Annotated[
+        bool, typer.Option("--join", help="The files are one person's: analyse them as one.")
+    ] = False,
+    people: Annotated[
+        bool, typer.Option("--people", help="Each subfolder is one person's: analyse its files as one.")
+    ] = False,
     models: ModelsOption = None,
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A gateway config, for its limits, profile and rules.")
@@ -37,10 +50,16 @@ def analyze(
         bool, typer.Option("--json", help="Print one JSON object for each recording.")
     ] = False,
     report: Annotated[
-        Path | None, typer.Option(metavar="OUT.html", help="Write a page with figures.")
+        Path | None, typer.Option(metavar="OUT.html", help="Write a report to read or print.")
     ] = None,
-    csv: Annotated[Path | None, typer.Option(metavar="DIR", help="Write beats and episodes as CSV.")] = None,
+    csv: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write beats, episodes, hours and days as CSV.")
+    ] = None,
+    table: Annotated[
+        Path | None, typer.Option(metavar="OUT.csv", help="Write a row of figures for each result.")
+    ] = None,
     annotations: Annotated[Path | None, typer.Option(metavar="DIR", help="Write WFDB annotations.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace earlier tables and annotations.")] = False,
     jobs: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Processes; by default one a core.")
     ] = None,
@@ -49,32 +68,44 @@ def analyze(
 ) -> None:
     """Find the beats, rhythm, episodes and risk in recordings."""
     from pulsegate.analysis import Failure
-    from pulsegate.analysis.batch import Job, find_recordings
+    from pulsegate.analysis.batch import Job
+    from pulsegate.analysis.run import settings_in
+    from pulsegate.analysis.tables import PEOPLE_COLUMNS, Table, person_row, refuse_to_replace, write_csv
 
-    files = find_recordings(files)
+    sources = _sources(files, join, people, table)
+    if table and not force:
+        refuse_to_replace([table])
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--report needs the name of the page to write, ending in .html, not {report}.")
-    for folder in filter(None, (csv, annotations, report and report.parent)):
+    for folder in filter(None, (csv, annotations, report and report.parent, table and table.parent)):
         with writing_to(folder):
             folder.mkdir(parents=True, exist_ok=True)
     job = Job(
         kind=kind,
         channel=channel,
         rate_hz=rate,
+        start=start,
+        end=end,
+        replace=force,
         models_dir=models,
-        settings=_settings_in(config) if config else None,
+        settings=settings_in(config) if config else None,
         csv_dir=csv,
         annotations_dir=annotations,
         report=report is not None,
     )
-    sections, failures = [], []
-    for outcome in _outcomes(job, files, jobs, engine, master):
+    sections, failures, rows = [], [], []
+    for outcome in _outcomes(job, sources, jobs, engine, master):
         result = outcome.result
         if isinstance(result, Failure):
             failures.append(result := Failure(result.file, with_flags(result.error), result.recording))
         elif report:
             sections.append(outcome.report_section)
+        rows.append(person_row(result))
         _print(result, as_json)
+    if table:
+        with writing_to(table):
+            write_csv(table, Table(PEOPLE_COLUMNS, rows))
+        print(f"Wrote {table}", file=sys.stderr)
     if report and sections:
         from pulsegate.analysis.report import render_page
 
@@ -92,11 +123,14 @@ def export(
     kind: KindOption = None,
     channel: ChannelOption = None,
     rate: RateOption = None,
+    start: StartOption = None,
+    end: EndOption = None,
     models: ModelsOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an earlier export.")] = False,
 ) -> None:
     """Write a recording as EDF+, WFDB or CSV, with its gaps, beats and episodes."""
-    from pulsegate.analysis import analyze_recording
+    from pulsegate.analysis.run import analyze_series
+    from pulsegate.analysis.series import Series
     from pulsegate.analysis.tables import annotations_of
     from pulsegate.gateway.monitor import load_models
     from pulsegate.recordings import open_recording
@@ -111,21 +145,43 @@ def export(
     with open_recording(file, kind=kind, channel=channel, rate_hz=rate) as recording:
         for note in recording.notes:
             print(f"{file}: {note}", file=sys.stderr)
-        found = annotations_of(analyze_recording(recording, load_models(models)))
+        series = Series.of(recording).window(start, end)
+        (part,) = series.parts
+        found = annotations_of(analyze_series(series, load_models(models)), part.offset_s)
         with writing_to(out):
-            export(recording, found, out)
+            export(part.recording, found, out)
     print(f"Wrote {', '.join(map(str, files_of(out)))}", file=sys.stderr)
 
 
-def _settings_in(config: Path) -> MonitorSettings:
-    from pulsegate.gateway.config import load_config
-    from pulsegate.gateway.service import monitor_settings
+def _sources(paths: list[str], join: bool, people: bool, table: Path | None) -> Sequence[Source]:
+    from pulsegate.analysis.sources import Person, as_one, by_folder, find_recordings
 
-    return monitor_settings(load_config(config))
+    if join and people:
+        raise InputError("--join takes all files as one person's, and --people each subfolder. Choose one.")
+    if table and table.suffix.lower() != ".csv":
+        raise InputError(f"--table needs the name of the table to write, ending in .csv, not {table}.")
+    if table and table.resolve() in (Path(path).resolve() for path in paths):
+        raise InputError(f"{table} is a recording. Give the table another name.")
+
+    def is_input(file: str) -> bool:
+        """An earlier run may have left its table among the recordings."""
+        return not table or Path(file).resolve() != table.resolve()
+
+    found: Sequence[Source] = (
+        [as_one(paths)] if join else by_folder(paths) if people else find_recordings(paths)
+    )
+    kept = [
+        Person(one.name, tuple(filter(is_input, one.files)) or (one.name,))
+        if isinstance(one, Person)
+        else one
+        for one in found
+        if isinstance(one, Person) or is_input(one)
+    ]
+    return kept or paths
 
 
 def _outcomes(
-    job: Job, files: list[str], processes: int | None, engine: str | None, master: str | None
+    job: Job, files: Sequence[Source], processes: int | None, engine: str | None, master: str | None
 ) -> Iterable[AnalysedFile]:
     from pulsegate.analysis.batch import run_job, run_jobs
 

@@ -9,13 +9,13 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+import typer
 import wfdb
 from typer.testing import CliRunner
 
-from pulsegate.analysis import analyze_file
+from pulsegate import analyze
 from pulsegate.cli import build_app
 from pulsegate.common.errors import InputError
-from pulsegate.gateway.monitor import load_models
 from pulsegate.simulators.patient import VirtualPatient
 from tests.support.command import COMMAND
 from tests.support.raw_recording import write_raw
@@ -46,11 +46,6 @@ def save(path, scenario="normal", seconds=40):
         path, table, "%.3f", ",", header="Name,Erika Example\nBorn,1951-03-03\ntime,ecg (mV)", comments=""
     )
     return take
-
-
-@pytest.fixture(scope="module")
-def models():
-    return load_models()
 
 
 def test_json_holds_the_beats_and_only_changes_of_level(tmp_path):
@@ -135,39 +130,40 @@ def test_progress_shows_in_a_terminal(tmp_path):
 @pytest.mark.parametrize(
     "name", ["arduino monitor", "apple watch, german", "excel, german", "one line of commas"]
 )
-def test_the_way_of_saving_does_not_change_the_result(tmp_path, models, name):
+def test_the_way_of_saving_does_not_change_the_result(tmp_path, name):
     results = []
     for form in (FORMS["bare"], FORMS[name]):
         (tmp_path / "a.txt").write_text(form.write(ecg_counts()))
-        results.append(analyze_file(tmp_path / "a.txt", models, rate_hz=RATE_HZ if form.needs_rate else None))
+        results.append(analyze(tmp_path / "a.txt", rate_hz=RATE_HZ if form.needs_rate else None))
     plain, other = results
-    assert (other.rhythm, other.beats.label, other.risk) == (plain.rhythm, plain.beats.label, plain.risk)
-    assert other.beats.time_s == pytest.approx(plain.beats.time_s, abs=0.003)
+    assert other.rhythm == plain.rhythm and other.beats.label.equals(plain.beats.label)
+    assert other.risk.equals(plain.risk)
+    np.testing.assert_allclose(other.beats.time_s, plain.beats.time_s, atol=0.003)
 
 
-def test_a_cuff_without_a_reading_says_why(tmp_path, models):
+def test_a_cuff_without_a_reading_says_why(tmp_path):
     for mmhg, cause in ((120, "let down"), (3, "mmHg")):
         (tmp_path / "a.csv").write_text(
             "time_s,pressure_mmhg\n" + "".join(f"{i / 100},{mmhg}\n" for i in range(3000))
         )
-        found = analyze_file(tmp_path / "a.csv", models, kind="cuff")
-        assert found.blood_pressure is None and cause in found.blood_pressure_reason
+        found = analyze(tmp_path / "a.csv", kind="cuff").to_dict()
+        assert found["blood_pressure"] is found["summary"] is None and cause in found["blood_pressure_reason"]
 
 
-def test_a_moment_of_signal_is_refused_rather_than_called_pulseless(tmp_path, models):
+def test_a_moment_of_signal_is_refused_rather_than_called_pulseless(tmp_path):
     save(tmp_path / "a.csv", seconds=0.4)
     with pytest.raises(InputError, match="too short"):
-        analyze_file(tmp_path / "a.csv", models)
+        analyze(tmp_path / "a.csv")
 
 
 @pytest.mark.parametrize("name", ["out.edf", "out.hea", "out.csv"])
-def test_gaps_and_leads_off_never_become_asystole_in_an_export(tmp_path, models, name):
+def test_gaps_and_leads_off_never_become_asystole_in_an_export(tmp_path, name):
     raw = write_raw(tmp_path / "raw")
     assert pulsegate("export", raw, tmp_path / name, "--kind", "ecg").exit_code == 0
-    before, after = analyze_file(raw, models, kind="ecg"), analyze_file(tmp_path / name, models)
-    assert {episode.kind for episode in before.episodes + after.episodes} == {"unusable"}
+    before, after = analyze(raw, kind="ecg"), analyze(tmp_path / name)
+    assert {*before.episodes.kind, *after.episodes.kind} == {"unusable"}
     assert after.heart_rate_bpm == pytest.approx(before.heart_rate_bpm, abs=0.5)
-    assert analyze_file(raw, models).blood_pressure.systolic_mmhg == 121
+    assert analyze(raw).to_dict()["blood_pressure"]["systolic_mmhg"] == 121
 
 
 def test_nothing_is_overwritten_by_mistake(tmp_path):
@@ -178,28 +174,58 @@ def test_nothing_is_overwritten_by_mistake(tmp_path):
         "recording itself": ["export", tmp_path / "a.csv", tmp_path / "a.csv", "--force"],
         "old.dat exists": ["export", tmp_path / "a.csv", tmp_path / "old.hea"],
         "ending in .html": ["analyze", "--report", tmp_path / "a.csv", tmp_path / "b/a.csv"],
-        "2 recordings are named a": ["analyze", tmp_path / "a.csv", tmp_path / "b", "--csv", tmp_path],
+        "2 recordings are named a": ["analyze", tmp_path / "a.csv", tmp_path / "a.edf", "--csv", tmp_path],
+        "is a recording": ["analyze", tmp_path / "a.csv", "--table", tmp_path / "a.csv", "--force"],
+        "a.csv exists": ["analyze", tmp_path / "b", "--table", tmp_path / "a.csv"],
     }.items():
         with pytest.raises(InputError, match=cause):
             pulsegate(*arguments)
 
 
-def test_real_captures(data_dir, models):
+def test_one_person_s_tables_never_replace_another_s(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path / "home01/day1.csv", seconds=10)
+    save(tmp_path / "home02/day1.csv", seconds=20)
+    assert pulsegate("analyze", "home01/day1.csv", "--csv", "out").exit_code == 0
+    first = (tmp_path / "out/day1.beats.csv").read_text()
+    refused = pulsegate("analyze", "home02/day1.csv", "--csv", "out")
+    assert refused.exit_code == 2 and "--force" in refused.stderr
+    assert (tmp_path / "out/day1.beats.csv").read_text() == first
+    pulsegate("analyze", "home02/day1.csv", "--csv", "out", "--force")
+    assert (second := (tmp_path / "out/day1.beats.csv").read_text()) != first
+
+    both = (tmp_path / "home01", tmp_path / "home02")
+    pulsegate("analyze", *both, "--csv", "both", "--report", "both.html", "--jobs", 1)
+    assert [(tmp_path / f"both/home0{n}/day1.beats.csv").read_text() for n in (1, 2)] == [first, second]
+    assert all(f"<h1>home0{n}/day1.csv</h1>" in (tmp_path / "both.html").read_text() for n in (1, 2))
+
+
+def test_no_help_shows_an_escape():
+    def pages(command, words=()):
+        yield pulsegate(*words, "--help").stdout
+        for name, inner in getattr(command, "commands", {}).items():
+            yield from pages(inner, (*words, name))
+
+    text = "".join(pages(typer.main.get_command(build_app())))
+    assert "[default:" in text and "\\[" not in text
+
+
+def test_real_captures(data_dir):
     """The rates in the index are model-labelled."""
     may_be_refused = {"ad8232_pico_undersampled.txt", "max30102_4s_red_ir.csv"}
     wrong = {}
     for row in csv.DictReader((data_dir / "captures/index.csv").read_text().splitlines()):
         rate_hz = float(row["rate_hz"]) if row["rate_source"].startswith("repo") else None
         try:
-            found = analyze_file(data_dir / "captures" / row["file"], models, rate_hz=rate_hz)
+            found = analyze(data_dir / "captures" / row["file"], rate_hz=rate_hz)
         except InputError as error:
             assert row["file"] in may_be_refused, error
             continue
         expected = None
         if row["heart_rate_bpm"]:
             expected = pytest.approx(float(row["heart_rate_bpm"]), abs=float(row["tolerance_bpm"]))
-        if (found.kind, found.heart_rate_bpm) != (row["signal_kind"], expected):
-            wrong[row["file"]] = found.kind, found.heart_rate_bpm
+        if (kind := found.to_dict()["kind"], found.heart_rate_bpm) != (row["signal_kind"], expected):
+            wrong[row["file"]] = kind, found.heart_rate_bpm
     assert not wrong
 
 

@@ -3,9 +3,9 @@
 import math
 from contextlib import closing
 
-from pulsegate.analysis import analyze_file
+from pulsegate import analyze
 from pulsegate.gateway.config import Config
-from pulsegate.gateway.monitor import Beat, load_models
+from pulsegate.gateway.monitor import Beat
 from pulsegate.gateway.part import Part
 from pulsegate.gateway.recorder import Recorder, RecordingConfig
 from pulsegate.gateway.service import open_gateway
@@ -41,9 +41,9 @@ def run_daemon(state_dir, config):
 def test_analysing_the_recording_repeats_what_the_daemon_found(tmp_path):
     beat_times_s, status = run_daemon(tmp_path, RecordingConfig(keep_free_megabytes=0))
     (path,) = (tmp_path / "recordings").iterdir()
-    analysis = analyze_file(path, load_models())
-    assert analysis.beats.time_s == beat_times_s
-    assert "asystole" in [episode.kind for episode in analysis.episodes]
+    analysis = analyze(path)
+    assert list(analysis.beats.time_s) == beat_times_s
+    assert "asystole" in set(analysis.episodes.kind)
     with open_recording(path) as recording:
         assert "alarm asystole raised" in [mark.text for mark in recording.marks]
         assert recording.duration_s > 32.5

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pulsegate.analysis.batch import Job, find_recordings, run_job
+from pulsegate.analysis.batch import Job, run_job
+from pulsegate.analysis.sources import find_recordings
 from pulsegate.analysis.spark.analyze import run_jobs_on_spark
 from pulsegate.analysis.spark.predict import predict_on_spark
 from pulsegate.analysis.spark.session import open_spark
