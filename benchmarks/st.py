@@ -14,7 +14,7 @@ import wfdb
 
 from pulsegate.common.arrays import Floats
 from pulsegate.gateway.risk.exercise import WINDOW_S
-from pulsegate.models.lab.ecg.corpus import DS2
+from pulsegate.models.lab.ecg.splits import DS2
 from pulsegate.models.signal.st import measure, measure_ad8232
 from pulsegate.simulators.ad8232 import through_ad8232
 

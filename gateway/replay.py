@@ -36,7 +36,11 @@ class _Versions(Part):
         self._models = models
 
     def report(self, status: Status) -> Status:
-        return replace(status, versions=status.versions | self._models.versions)
+        return replace(
+            status,
+            versions=status.versions | self._models.versions,
+            problems=status.problems | self._models.problems,
+        )
 
 
 def replay(

@@ -49,7 +49,8 @@ class Controlled(Part):
 
     def report(self, status: Status) -> Status:
         versions = status.versions | self._control.models.versions
-        return replace(status, control=self._control.status(), versions=versions)
+        problems = status.problems | self._control.models.problems
+        return replace(status, control=self._control.status(), versions=versions, problems=problems)
 
 
 class Supervised(Part):

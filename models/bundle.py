@@ -54,6 +54,7 @@ class Graph:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
         self._session = onnxruntime.InferenceSession(onnx_bytes, options, ["CPUExecutionProvider"])
         self.input_names: list[str] = [node.name for node in self._session.get_inputs()]
+        self.input_shape: list[int | str] = self._session.get_inputs()[0].shape
         self.output_names: list[str] = [node.name for node in self._session.get_outputs()]
 
     def __call__(self, inputs: Arrays) -> dict[str, NDArray[Any]]:

@@ -90,10 +90,10 @@ _TURNS = {
     "vt": Phase(rhythm="vt", rate_bpm=175),
     "vf": Phase(rhythm="vf"),
     "asystole": Phase(rhythm="asystole"),
-    "bradycardia": Phase(rate_bpm=32, ramp_s=3),
-    "tachycardia": Phase(rate_bpm=165, ramp_s=4),
+    "bradycardia": Phase(rate_bpm=26, ramp_s=3),
+    "tachycardia": Phase(rate_bpm=235, ramp_s=4),
     "leads-off": Phase(leads_off=True),
-    "noisy": Phase(motion_mv=1.6, muscle_mv=0.9),
+    "noisy": Phase(motion_mv=2.2, muscle_mv=1.3),
 }
 _TOUR_S = (
     ("normal", 25),

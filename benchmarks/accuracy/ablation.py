@@ -1,102 +1,143 @@
-"""What the wavelets, MFO, EHO and the RBM each add. It reports on test records, and chooses nothing.
+"""What MFO, EHO-RBM and the wavelets each add. It reports, and chooses nothing.
 
-python -m benchmarks.accuracy.ablation DATA_FOLDER WORK_FOLDER [wavelets] [mfo] [rbm]
+python -m benchmarks.accuracy.ablation DATA_FOLDER WORK_FOLDER [mfo] [rbm] [wavelets]
 
-WORK_FOLDER is that of `pulsegate train-shipped`.
+WORK_FOLDER is that of `pulsegate train-shipped --folds`.
 """
 
-import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
-import torch
+import onnx
 
-from benchmarks.accuracy import arrhythmia
-from pulsegate.models.bundle import SHIPPED_DIR, Graph, load_bundle, save_bundle
+from benchmarks.accuracy import arrhythmia, home, malignant, rhythms
+from benchmarks.accuracy.harness import Run
+from pulsegate.models.bundle import SHIPPED_DIR, Graph, Manifest, load_bundle, save_bundle
 from pulsegate.models.ecg.analyzer import EcgModel
 from pulsegate.models.ecg.beat_features import FIRST_STAGE
-from pulsegate.models.lab.ecg import corpus, training
+from pulsegate.models.ecg.runs import RunThresholds
+from pulsegate.models.ecg.window_model import NAMES
+from pulsegate.models.lab.ecg import splits, training, window_training
 from pulsegate.models.lab.ecg.beat_training import scan_whole
-from pulsegate.models.lab.ecg.frame_network import FrameNetwork
-from pulsegate.models.lab.ecg.frame_training import frames_onnx, train_frames
+from pulsegate.models.lab.ecg.frame_training import frames_onnx
 from pulsegate.models.lab.ecg.front_end import Capture
+from pulsegate.models.lab.ecg.material import Material
+from pulsegate.models.lab.ecg.threshold_search import Trial
+from pulsegate.models.lab.ecg.track import UNKNOWN
 from pulsegate.models.lab.ecg.training import Recipe
-from pulsegate.models.lab.ecg.window_training import make_windows
 from pulsegate.models.signal.conditioning import Preprocessing
 
 SHORT_STEPS = 1250
+Edit = Callable[[Manifest, dict[str, bytes]], Manifest]
 
 
-def wavelets(recipe: Recipe, data: Path) -> None:
+def mfo(recipe: Recipe, run: Run) -> None:
+    """The same networks, with every threshold where the search started."""
+
+    def unsearched(manifest: Manifest, graphs: dict[str, bytes]) -> Manifest:
+        if manifest.task != "ecg":
+            return manifest
+        beats = onnx.load_from_string(graphs["beats"])
+        shifts = np.array(manifest.preprocessing["shifts"], np.float32)[:, None, None]
+        beats.graph.node[-1].output[0] = "shifted"
+        beats.graph.initializer.append(onnx.numpy_helper.from_array(shifts, "found"))
+        beats.graph.node.append(onnx.helper.make_node("Sub", ["shifted", "found"], ["logits"]))
+        graphs["beats"] = beats.SerializeToString()
+        return msgspec.structs.replace(manifest, preprocessing=manifest.preprocessing | {"runs": {}})
+
+    without = _variant(SHIPPED_DIR, run.scratch / "shipped", unsearched)
+    for name, folder in (("With", SHIPPED_DIR), ("Without", without)):
+        model = EcgModel.from_bundle(load_bundle(folder / "mfo-tcnn"))
+        trial = Trial.of(recipe.validation_captures(), model)
+        print(f"{name} MFO, validation: {dict(trial.errors(model.runs))}, {trial.scores(model.runs)}")
+    assert model.runs == RunThresholds()
+    print("Without MFO, on the test sets:")
+    arrhythmia.report_mitdb(replace(run, models=without), with_peers=False)
+    arrhythmia.report_svdb(replace(run, models=without))
+    home.report_holter(replace(run, models=without))
+    folds = {
+        fold: _variant(recipe.work / f"without-fold-{fold}", run.scratch / str(fold), unsearched)
+        for fold in range(splits.FOLDS)
+    }
+    malignant.report(run, folds)
+
+
+def rbm(recipe: Recipe, run: Run) -> None:
+    def unnamed(manifest: Manifest, graphs: dict[str, bytes]) -> Manifest:
+        graphs.pop("name", None)
+        return manifest
+
+    learnt, validation = recipe.windows(EcgModel.from_bundle(load_bundle(SHIPPED_DIR / "mfo-tcnn")))
+    table, names = validation.table("name")
+    is_sinus = names == NAMES.index("sinus")
+    is_fast = table[:, validation.columns("name").index("recent_rate_bpm")] > 140
+
+    def print_urgency(name: str, said_sinus: np.ndarray) -> None:
+        print(
+            f"{name}: of the validation windows over 140 a minute,"
+            f" {(is_fast & is_sinus & ~said_sinus).sum()} of {(is_fast & is_sinus).sum()} in sinus rhythm are"
+            f" urgent, and {(is_fast & ~is_sinus & said_sinus).sum()} of {(is_fast & ~is_sinus).sum()} others"
+            " are not"
+        )
+
+    own_mark = validation.statistics["sinus_recent_share"][validation.labels["name"] != UNKNOWN]
+    print_urgency("The frame network's own score for sinus rhythm", own_mark > 0.5)
+    variants: dict[str, dict[str, object]] = {
+        "As shipped": {},
+        "Without EHO": {"optimiser": None},
+        "Without the RBM": {"hidden": ()},
+    }
+    for name, changes in variants.items():
+        fitted = {one: window_training.fit(one, learnt, recipe.seed, **changes) for one in ("name", "rhythm")}
+        print_urgency(name, fitted["name"].predict_proba(table)[:, NAMES.index("sinus")] > 0.5)
+        print("  mean F1:", {one: window_training.score(one, fitted[one], validation) for one in fitted})
+    print("Without the names of EHO-RBM, on the test sets:")
+    run = replace(run, models=_variant(SHIPPED_DIR, run.scratch / "unnamed", unnamed))
+    for report in (home.report_exercise, home.report_healthy_days, rhythms.report_clinic):
+        report(run)
+
+
+def wavelets(recipe: Recipe, run: Run) -> None:
     """The same short training of the frame network behind each threshold."""
-    references = [arrhythmia.Reference.read(data / "mitdb" / f"{number}.hea") for number in corpus.DS2]
-    noise = arrhythmia.motion_noise(data, half=1)
+    references = list(map(arrhythmia.Reference.read, run.records("mitdb")))
+    noise, material = arrhythmia.motion_noise(run.data, half=1), recipe.labelled[0]
     for threshold in ("none", "soft", "hard", "compromise"):
-        preprocessing, work = Preprocessing(threshold=threshold), recipe.work / threshold
-        work.mkdir(exist_ok=True)
-        torch.manual_seed(recipe.seed)
-        phase = replace(training.MAIN, steps=SHORT_STEPS, last_share=0)
-        network = train_frames(FrameNetwork(), phase, recipe.labelled[0], preprocessing, work, recipe.seed)
-        graph, errors = Graph(frames_onnx(network, preprocessing)), [0, 0]
+        variant = replace(recipe, preprocessing=Preprocessing(threshold=threshold))
+        network = variant.train(variant.new_network(), replace(training.MAIN, steps=SHORT_STEPS), material)
+        graph, errors = Graph(frames_onnx(network, variant.preprocessing)), [0, 0]
         for reference in references:
             for row, ecg in enumerate((reference.ecg_mv, reference.with_noise(noise))):
-                capture = Capture(recipe.material.arrhythmia[0], ecg, np.zeros(len(ecg), np.uint8), 360)
-                found = scan_whole(capture, preprocessing, graph).candidates
+                faults = np.zeros(len(ecg), np.uint8)
+                capture = Capture(material.tracks["annotated"][0], ecg, faults, arrhythmia.RATE_HZ)
+                found = scan_whole(capture, variant.preprocessing, graph).candidates
                 assert found is not None
-                errors[row] += reference.errors(
-                    found.time_s[found.features[:, FIRST_STAGE.index("beat_logit")] > 0]
-                )
+                is_beat = found.features[:, FIRST_STAGE.index("beat_logit")] > 0
+                errors[row] += reference.errors(found.time_s[is_beat])
         print(f"Threshold {threshold}: {errors[0]} beat errors on DS2, {errors[1]} with noise", flush=True)
 
 
-def mfo(recipe: Recipe, data: Path) -> None:
-    """The shipped bundle with its output layer as gradient training left it."""
-    shipped = load_bundle(SHIPPED_DIR / "mfo-tcnn")
-    network, _ = recipe.beat_network(shipped.graphs["frames"])
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(shutil.copytree(SHIPPED_DIR / "mfo-tcnn", Path(scratch) / "mfo-tcnn"))
-        graphs = {
-            "frames": (
-                (folder / "frames.onnx").read_bytes(),
-                {"ecg": np.load(folder / "frames.reference.npz")["ecg"]},
-            ),
-            "beats": (network.to_onnx(), {"features": np.load(folder / "beats.reference.npz")["features"]}),
-        }
-        save_bundle(folder, shipped.manifest, graphs)
-        print("Without MFO:")
-        arrhythmia.report(data, corpus.DS2, 1, Path(scratch), Path(scratch), with_peers=False)
-
-
-def rbm(recipe: Recipe, data: Path) -> None:
-    model = EcgModel.from_bundle(load_bundle(SHIPPED_DIR / "mfo-tcnn"))
-    learnt, _ = recipe.windows(model)
-    tests = {
-        "level": [corpus.arrhythmia_track(data, number) for number in corpus.DS2],
-        "rhythm": corpus.strip_tracks(data, corpus.STRIP_TEST_DIGITS),
-    }
-    variants: dict[str, dict[str, object]] = {
-        "as shipped": {},
-        "without EHO": {"optimiser": None},
-        "without the RBM": {"hidden": ()},
-        "without ranking": {"keep": None},
-        "EHO alone": {"gradient": False},
-    }
-    for graph, columns in training.window_columns(learnt).items():
-        test = make_windows(map(Capture.untouched, tests[graph]), model)
-        for name, parameters in variants.items():
-            estimator = training.window_estimator(graph, recipe.seed).set_params(**parameters)
-            estimator.fit(*learnt.table(columns, training.labels_of(graph, learnt)))
-            print(
-                f"{graph}, {name}: {training.window_score(graph, estimator, columns, test):.3f}", flush=True
-            )
+def _variant(source: Path, target: Path, edit: Edit) -> Path:
+    """A copy of the two ECG bundles. `edit` may change the graphs in place."""
+    for name in ("mfo-tcnn", "eho-rbm"):
+        bundle = load_bundle(source / name)
+        graphs = {graph: (source / name / f"{graph}.onnx").read_bytes() for graph in bundle.graphs}
+        manifest, saved = edit(bundle.manifest, graphs), {}
+        for graph, model in graphs.items():
+            wanted = onnx.load_from_string(model).graph.input[0].name
+            saved[graph] = model, {wanted: np.load(source / name / f"{graph}.reference.npz")[wanted]}
+        save_bundle(target / name, manifest, saved)
+    return target
 
 
 if __name__ == "__main__":
-    data_folder, work_folder, *parts = sys.argv[1:]
-    shipped_recipe = Recipe.from_data(Path(data_folder), Path(work_folder))
-    for part in (wavelets, mfo, rbm):
-        if not parts or part.__name__ in parts:
-            part(shipped_recipe, Path(data_folder))
+    data, work = map(Path, sys.argv[1:3])
+    shipped_recipe = Recipe(*Material.read(data), work, start=Path("tests/released/bundles"))
+    for part in (mfo, rbm, wavelets):
+        if part.__name__ in (sys.argv[3:] or [part.__name__]):
+            with tempfile.TemporaryDirectory() as scratch:
+                part(shipped_recipe, Run(data, "test", None, Path(scratch)))

@@ -1,10 +1,11 @@
-"""Beats, classes, AF and alarms on the MIT-BIH Arrhythmia records, beside the peers."""
+"""Beats, classes, AF and alarms on records in which every beat is annotated, beside the peers."""
 
 import importlib
 import importlib.util
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +13,17 @@ import wfdb
 from scipy.stats import trim_mean
 from wfdb.processing import xqrs_detect
 
-from benchmarks.accuracy.harness import analyze, match, percent, rates, spans_of, within, write_record
+from benchmarks.accuracy.harness import Run, first_lead, match, overlaps, percent, rates, spans_of, within
 from pulsegate.analysis import Analysis
 from pulsegate.common.arrays import Floats, Ints
 from pulsegate.models.ecg.frames import BeatClass
 from pulsegate.models.lab.ecg import corpus
+from pulsegate.models.lab.ecg.track import UNKNOWN
 
 RATE_HZ = 360
-HIGH_KINDS = ("asystole", "vt_vf", "bradycardia", "tachycardia")
-SUPPORT_REACH_S = 5.0
+REACH_S = 3.0
+"""An episode answers an annotation that lies this near."""
+Spans = list[tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,21 @@ class Reference:
 
     @classmethod
     def read(cls, path: Path) -> "Reference":
-        ecg_mv = wfdb.rdrecord(str(path.with_suffix("")), channel_names=["MLII"]).p_signal[:, 0]
+        ecg_mv, rate_hz = first_lead(path)
         times_s, symbols = corpus.annotated_beats(path)
         classes = np.array([corpus.BEAT_CLASSES[symbol] for symbol in symbols])
-        return cls(path, ecg_mv, times_s, classes, list(corpus.rhythm_spans(path, len(ecg_mv) / RATE_HZ)))
+        return cls(path, ecg_mv, times_s, classes, list(corpus.rhythm_spans(path, len(ecg_mv) / rate_hz)))
 
     def spans(self, rhythm: str) -> list[tuple[float, float]]:
         return [(start_s, end_s) for name, start_s, end_s in self.rhythms if name == rhythm]
+
+    def runs(self, kind: BeatClass, shortest: int) -> Spans:
+        flutter = self.spans("(VFL") if kind == BeatClass.V else []
+        return corpus.fast_runs(self.times_s, self.classes == kind, shortest) + flutter
+
+    def pauses(self, shortest_s: float) -> Spans:
+        spans = [span for span in pairwise(self.times_s.tolist()) if span[1] - span[0] >= shortest_s]
+        return [span for span in spans if not overlaps(span, self.spans("(VFL"))]
 
     def errors(self, found_s: Floats) -> int:
         found_s = found_s[~within(found_s, self.spans("(VFL"))]
@@ -54,21 +65,13 @@ class Reference:
         return noisy
 
 
+Pairs = list[tuple[Reference, Analysis]]
+
+
 def motion_noise(data: Path, half: int) -> Floats:
     """One half of the electrode motion record, then its mirror image."""
     noise = np.array_split(wfdb.rdrecord(str(data / "noise" / "em")).p_signal[:, 0], 2)[half]
     return np.concatenate([noise, noise[::-1]])
-
-
-def conditions_met_s(times_s: Floats, classes: Ints) -> dict[str, Floats]:
-    """When true beats meet each alarm's plain definition."""
-    ventricular = np.convolve(classes == BeatClass.V, np.ones(5), "valid") == 5
-    return {
-        "asystole": times_s[:-1][np.diff(times_s) >= 4] + 4,
-        "bradycardia": times_s[4:][times_s[4:] - times_s[:-4] > 4 * 60 / 40],
-        "tachycardia": times_s[16:][times_s[16:] - times_s[:-16] < 16 * 60 / 140],
-        "vt_vf": times_s[4:][ventricular & (times_s[4:] - times_s[:-4] < 4 * 60 / 100)],
-    }
 
 
 def peers() -> Iterator[tuple[str, Callable[[Floats], Ints]]]:
@@ -81,31 +84,19 @@ def peers() -> Iterator[tuple[str, Callable[[Floats], Ints]]]:
         yield "NeuroKit2", lambda ecg: kit.ecg_peaks(kit.ecg_clean(ecg, RATE_HZ), RATE_HZ)[1]["ECG_R_Peaks"]
 
 
-def report(
-    data: Path,
-    numbers: tuple[int, ...],
-    noise_half: int,
-    models: Path | None,
-    scratch: Path,
-    with_peers: bool,
-) -> None:
-    references = [Reference.read(data / "mitdb" / f"{number}.hea") for number in numbers]
-    noise = motion_noise(data, noise_half)
+def report_mitdb(run: Run, with_peers: bool) -> None:
+    references = list(map(Reference.read, run.records("mitdb")))
+    noise = motion_noise(run.data, half=int(run.part == "test"))
     noisy = [reference.with_noise(noise) for reference in references]
-    clean = analyze([reference.path for reference in references], models)
-    paths = [
-        write_record(scratch, reference.path.stem, ecg, RATE_HZ)
-        for reference, ecg in zip(references, noisy, strict=True)
-    ]
-    disturbed = analyze(paths, models)
+    clean = run.analyze([reference.path for reference in references])
+    disturbed = run.analyze(
+        [run.write(one.path.stem, ecg, RATE_HZ) for one, ecg in zip(references, noisy, strict=True)]
+    )
     for name, analyses in (("clean", clean), ("6 dB motion noise", disturbed)):
-        pairs = list(zip(references, analyses, strict=True))
-        errors = {ref.path.stem: ref.errors(np.array(analysis.beats.time_s)) for ref, analysis in pairs}
-        print(
-            f"Missed + false beats, {name}: {sum(errors.values())}; most in {Counter(errors).most_common(4)}"
-        )
-        _report_alarms(name, pairs)
-    _report_classes(list(zip(references, clean, strict=True)))
+        _report_beats(f"mitdb, {name}", list(zip(references, analyses, strict=True)))
+    pairs = list(zip(references, clean, strict=True))
+    _report_classes(pairs)
+    _report_rhythms(pairs)
     for name, detect in peers() if with_peers else ():
         counts = [
             sum(
@@ -117,7 +108,52 @@ def report(
         print(f"{name}: {counts[0]} clean, {counts[1]} with noise")
 
 
-def _report_classes(pairs: list[tuple[Reference, Analysis]]) -> None:
+def report_svdb(run: Run) -> None:
+    records = run.records("svdb")
+    pairs = list(zip(map(Reference.read, records), run.analyze(records), strict=True))
+    _report_beats("svdb", pairs)
+    _report_classes(pairs)
+    _report_found(pairs, "Runs of 4 or more S beats over 100", "svt", lambda one: one.runs(BeatClass.S, 4))
+
+
+def _report_beats(name: str, pairs: Pairs) -> None:
+    errors = Counter({one.path.stem: one.errors(np.array(analysis.beats.time_s)) for one, analysis in pairs})
+    unknown_s = sum(analysis.seconds_by_level()[None] for _, analysis in pairs)
+    total_s = sum(analysis.duration_s for _, analysis in pairs)
+    print(f"{name}: {errors.total()} missed + false beats; most in {errors.most_common(4)}")
+    print(f"  unknown for {percent(unknown_s, total_s)} of {total_s / 3600:.1f} h")
+    supports: dict[str, Callable[[Reference], Spans]] = {
+        "vt_vf": lambda one: one.runs(BeatClass.V, 3),
+        "asystole": lambda one: one.pauses(3.5),
+    }
+    for kind, true_spans in supports.items():
+        false = [
+            f"{one.path.stem} at {span[0]:.0f} s"
+            for one, analysis in pairs
+            for span in spans_of(analysis, kind)
+            if not overlaps(span, true_spans(one), REACH_S)
+        ]
+        print(f"  {kind} with none annotated: {len(false)} {false[:8]}")
+    _report_found(
+        pairs,
+        "Runs of 5 or more V beats over 100",
+        "vt_vf ventricular_run",
+        lambda one: one.runs(BeatClass.V, 5),
+    )
+    _report_found(pairs, "Silences of 4 s", "asystole", lambda one: one.pauses(4))
+
+
+def _report_found(pairs: Pairs, name: str, kinds: str, true_spans: Callable[[Reference], Spans]) -> None:
+    events = [
+        (f"{one.path.stem} at {span[0]:.0f} s", overlaps(span, spans_of(analysis, *kinds.split()), REACH_S))
+        for one, analysis in pairs
+        for span in true_spans(one)
+    ]
+    missed = [place for place, is_found in events if not is_found]
+    print(f"  {name} with no episode: {len(missed)} of {len(events)} {missed[:6]}")
+
+
+def _report_classes(pairs: Pairs) -> None:
     for kind in (BeatClass.V, BeatClass.S):
         counts = {}
         for reference, analysis in pairs:
@@ -126,16 +162,21 @@ def _report_classes(pairs: list[tuple[Reference, Analysis]]) -> None:
             true_rows, found_rows = match(reference.times_s, np.array(analysis.beats.time_s))
             true = reference.classes[true_rows]
             # EC57 counts a V label on a fusion or unclassifiable beat as neither right nor wrong.
-            excused = (claimed[found_rows] & (true == corpus.UNKNOWN)).sum() * (kind == BeatClass.V)
+            excused = (claimed[found_rows] & (true == UNKNOWN)).sum() * (kind == BeatClass.V)
             hits = (claimed[found_rows] & (true == kind)).sum()
             counts[reference.path.stem] = (hits, (reference.classes == kind).sum(), claimed.sum() - excused)
         _print_counts(f"{kind.name} beats", counts)
-    counts = {}
-    for reference, analysis in pairs:
-        seconds = np.arange(0.5, analysis.duration_s)
-        is_af, claimed = within(seconds, reference.spans("(AFIB")), within(seconds, spans_of(analysis, "af"))
-        counts[reference.path.stem] = ((is_af & claimed).sum(), is_af.sum(), claimed.sum())
-    _print_counts("AF by second", counts)
+
+
+def _report_rhythms(pairs: Pairs) -> None:
+    for name, kind, rhythms in (("AF or flutter", "af", ("(AFIB", "(AFL")), ("Block", "av_block", ("(BII",))):
+        counts = {}
+        for reference, analysis in pairs:
+            seconds = np.arange(0.5, analysis.duration_s)
+            true = within(seconds, [span for rhythm in rhythms for span in reference.spans(rhythm)])
+            claimed = within(seconds, spans_of(analysis, kind))
+            counts[reference.path.stem] = ((true & claimed).sum(), true.sum(), claimed.sum())
+        _print_counts(f"{name} by second", counts)
 
 
 def _print_counts(name: str, counts: dict[str, tuple[int, int, int]]) -> None:
@@ -143,49 +184,4 @@ def _print_counts(name: str, counts: dict[str, tuple[int, int, int]]) -> None:
         record: (int(true - hits), int(claimed - hits)) for record, (hits, true, claimed) in counts.items()
     }
     worst = sorted(wrong.items(), key=lambda item: -sum(item[1]))[:4]
-    print(f"{name}: {rates(*np.sum(list(counts.values()), axis=0))}; most missed and false in {worst}")
-
-
-def _report_alarms(name: str, pairs: list[tuple[Reference, Analysis]]) -> None:
-    unsupported, delays_s = [], []
-    missed: Counter[str] = Counter()
-    for reference, analysis in pairs:
-        met_s = conditions_met_s(reference.times_s, reference.classes)
-        met_s["vt_vf"] = np.sort(
-            np.append(met_s["vt_vf"], [start_s + 2 for start_s, _ in reference.spans("(VFL")])
-        )
-        for episode in (episode for episode in analysis.episodes if episode.kind in HIGH_KINDS):
-            span = (
-                episode.start_s - SUPPORT_REACH_S,
-                episode.start_s + analysis.length_s(episode) + SUPPORT_REACH_S,
-            )
-            near_s = met_s[episode.kind][within(met_s[episode.kind], [span])]
-            if len(near_s):
-                delays_s.append(
-                    round(float(episode.raised_s - near_s[near_s >= min(episode.start_s, near_s[-1])][0]), 1)
-                )
-            else:
-                unsupported.append(f"{reference.path.stem} {episode.kind} at {episode.start_s:.0f} s")
-        alarmed = [
-            (start_s - SUPPORT_REACH_S, end_s + SUPPORT_REACH_S)
-            for start_s, end_s in spans_of(analysis, *HIGH_KINDS)
-        ]
-        for kind, times_s in met_s.items():
-            quiet_s = times_s[~within(times_s, alarmed)]
-            missed[f"{reference.path.stem} {kind}"] += int(
-                (np.diff(quiet_s, prepend=-99) > SUPPORT_REACH_S).sum()
-            )
-        by_model = [
-            change for change in analysis.risk if change.level == 2 and change.reasons[0] not in HIGH_KINDS
-        ]
-        unsupported += [
-            f"{reference.path.stem} {change.reasons[0]} at {change.time_s:.0f} s" for change in by_model
-        ]
-    print(f"  high alarms without support, {name}: {len(unsupported)} {unsupported[:8]}")
-    late = sum(delay_s > 3 for delay_s in delays_s)
-    print(
-        f"  with support: {len(delays_s)}, of which {late} over 3 s late; longest {sorted(delays_s)[-5:]} s"
-    )
-    print(f"  annotated conditions without an alarm: {dict(+missed)}")
-    unknown_s = sum(analysis.seconds_by_level()[None] for _, analysis in pairs)
-    print("  unknown:", percent(unknown_s, sum(analysis.duration_s for _, analysis in pairs)))
+    print(f"  {name}: {rates(*np.sum(list(counts.values()), axis=0))}; most missed and false in {worst}")

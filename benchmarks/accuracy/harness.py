@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -11,22 +12,41 @@ import wfdb
 
 from pulsegate.analysis import Analysis
 from pulsegate.common.arrays import Bools, Floats, Ints
-from pulsegate.models.lab.ecg.corpus import nearest_beats
+from pulsegate.models.lab.ecg.splits import Part, records
+from pulsegate.models.lab.ecg.track import nearest_beats
 
 TOLERANCE_S = 0.15
 
 
-def analyze(records: Sequence[Path], models: Path | None) -> list[Analysis]:
-    command = [sys.executable, "-m", "pulsegate.cli", "analyze", "--json", *map(str, records)]
-    output = subprocess.run(
-        command + (["--models", str(models)] if models else []), capture_output=True, check=True
-    )
-    return msgspec.json.Decoder(Analysis).decode_lines(output.stdout)
+@dataclass(frozen=True)
+class Run:
+    data: Path
+    part: Part
+    models: Path | None
+    scratch: Path
+
+    def records(self, name: str) -> list[Path]:
+        return records(self.data, name, self.part)
+
+    def analyze(self, paths: Sequence[Path], limits: str = "") -> list[Analysis]:
+        command = [sys.executable, "-m", "pulsegate.cli", "analyze", "--json", *map(str, paths)]
+        if self.models:
+            command += ["--models", str(self.models)]
+        if limits:
+            (self.scratch / "limits.toml").write_text(f'device = "bed"\n[limits]\n{limits}')
+            command += ["--config", str(self.scratch / "limits.toml")]
+        output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+        return msgspec.json.Decoder(Analysis).decode_lines(output)
+
+    def write(self, name: str, ecg: Floats, rate_hz: float, unit: str = "mV") -> Path:
+        wfdb.wrsamp(name, rate_hz, [unit], ["ECG"], ecg[:, None], fmt=["16"], write_dir=str(self.scratch))
+        return self.scratch / f"{name}.hea"
 
 
-def write_record(folder: Path, name: str, ecg_mv: Floats, rate_hz: float) -> Path:
-    wfdb.wrsamp(name, rate_hz, ["mV"], ["MLII"], ecg_mv[:, None], fmt=["16"], write_dir=str(folder))
-    return folder / f"{name}.hea"
+def first_lead(record: Path) -> tuple[Floats, float]:
+    signals = wfdb.rdrecord(str(record.with_suffix("")))
+    lead = signals.sig_name.index("MLII") if "MLII" in signals.sig_name else 0
+    return signals.p_signal[:, lead], signals.fs
 
 
 def match(truth_s: Floats, found_s: Floats) -> tuple[Ints, Ints]:
@@ -52,6 +72,24 @@ def within(times_s: Floats, spans: Iterable[tuple[float, float]]) -> Bools:
 def spans_of(analysis: Analysis, *kinds: str) -> list[tuple[float, float]]:
     episodes = [episode for episode in analysis.episodes if episode.kind in kinds]
     return [(episode.start_s, episode.start_s + analysis.length_s(episode)) for episode in episodes]
+
+
+def spans_at(analysis: Analysis, level: int | None) -> list[tuple[float, float]]:
+    return [(change.time_s, end_s) for change, end_s in analysis.risk_spans() if change.level == level]
+
+
+def high_alarms(analyses: Iterable[Analysis]) -> list[str]:
+    """Each time that the level turns high, in words."""
+    return [
+        f"{Path(analysis.file).stem} {change.reasons[0]} at {change.time_s:.0f} s"
+        for analysis in analyses
+        for change in analysis.risk
+        if change.level == 2
+    ]
+
+
+def overlaps(span: tuple[float, float], spans: Iterable[tuple[float, float]], reach_s: float = 0) -> bool:
+    return any(start_s - reach_s <= span[1] and span[0] <= end_s + reach_s for start_s, end_s in spans)
 
 
 def percent(part: float, whole: float) -> str:

@@ -29,9 +29,9 @@ EVENTS = (
     TrueEvent("vt_vf", 15, Phase(rhythm="vt", rate_bpm=175)),
     TrueEvent("af", 240, Phase(rhythm="af", rate_bpm=92)),
     TrueEvent("asystole", 8, Phase(rhythm="asystole")),
-    TrueEvent("bradycardia", 40, Phase(rate_bpm=32, ramp_s=3)),
+    TrueEvent("bradycardia", 40, Phase(rate_bpm=26, ramp_s=3)),
     TrueEvent("vt_vf", 20, Phase(rhythm="vf")),
-    TrueEvent("tachycardia", 40, Phase(rate_bpm=165, ramp_s=4)),
+    TrueEvent("tachycardia", 40, Phase(rate_bpm=235, ramp_s=4)),
     TrueEvent("frequent_ectopy", 180, Phase(pvc_share=0.3)),
 )
 

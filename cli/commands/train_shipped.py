@@ -16,6 +16,7 @@ def train_shipped(
     data: Annotated[Path, typer.Argument(help="The folder of public data that docs/models.md lists.")],
     out: Annotated[Path, typer.Option(help="Where the three bundles go; use it as --models.")],
     work: Annotated[Path, typer.Option(help="For checkpoints. A stopped run goes on from them.")],
+    start: Annotated[Path | None, typer.Option(help="A folder of bundles to train further.")] = None,
     seed: int = 0,
     effort: Annotated[float, typer.Option(min=0.001, max=20, help="Scales the length of training.")] = 1.0,
     folds: Annotated[
@@ -25,8 +26,9 @@ def train_shipped(
     """Train the ECG, window and background models that come with pulsegate."""
     with needs_extra("lab"):
         from pulsegate.models.lab.background import train_background
-        from pulsegate.models.lab.ecg.training import train_ecg_models
+        from pulsegate.models.lab.ecg.material import Material
+        from pulsegate.models.lab.ecg.training import Recipe, train_ecg_models
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    train_ecg_models(data, out, work, seed, effort, folds)
+    train_ecg_models(Recipe(*Material.read(data), work, start, seed, effort), out, folds)
     train_background(data, out / "background", seed)

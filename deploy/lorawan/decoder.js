@@ -17,7 +17,8 @@ var REASONS = [
   "af", "pause", "frequent_ectopy", "heart_rate_low", "heart_rate_high", "pressure_low",
   "pressure_high", "spo2_low", "window_model", "warming_up", "leads_off", "saturated", "mains_hum",
   "noise", "no_data", "flat_ecg", "no_pulse", "model_failed", "no_signal", "movement", "absent",
-  "pulse_disagrees", "no_airtime", "spo2_falling", "early_warning", "irregular_pulse", "no_reading"
+  "pulse_disagrees", "no_airtime", "spo2_falling", "early_warning", "irregular_pulse", "no_reading",
+  "repeating", "ventricular_run", "av_block", "svt", "dropout"
 ];
 var LABELS = ["low", "average", "high", "unknown"];
 var SOURCES = ["live", "replay", "simulated"];

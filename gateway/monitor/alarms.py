@@ -117,9 +117,11 @@ class Alarms:
         if cause and not is_hidden and _outranks(cause, alarm):
             return True
         sight = Sight.RULED_OUT if is_hidden else self._sight(alarm.kind, alarm.level)
-        if sight == Sight.RULED_OUT:
+        if sight == Sight.RULED_OUT or (sight == Sight.ABSENT and alarm.acknowledged):
             alarm.absent_s += STEP_S
             return alarm.absent_s >= about(alarm.kind).clear_s and alarm.relearn_s is None
+        if alarm.level == Level.HIGH and sight != Sight.UNSURE:
+            alarm.absent_s = max(0.0, alarm.absent_s - STEP_S)  # Stray good seconds must not add up.
         if sight == Sight.NONE:
             alarm.unseen_s += STEP_S
             lapse_s = UNSEEN_AVERAGE_S if about(alarm.kind).needs_heart_signal else 0.0

@@ -9,11 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pulsegate.common.arrays import Floats
+from pulsegate.gateway.monitor.false_traces import FalseTraces
 from pulsegate.gateway.monitor.feed import STEP_S, Feed
 from pulsegate.gateway.monitor.setup import Models
+from pulsegate.gateway.protocol.reasons import SATURATED, Unreadable
 from pulsegate.models.ecg import window_model
 from pulsegate.models.ecg.analyzer import EcgAnalyzer, EcgModel, Scan
-from pulsegate.models.ecg.frames import BLOCK_DELAY, BeatClass, Mark, sigmoid
+from pulsegate.models.ecg.beat import EcgBeat
+from pulsegate.models.ecg.frames import BLOCK_DELAY, Mark, sigmoid
+from pulsegate.models.ecg.runs import Run, RunThresholds, VentricularRuns
 from pulsegate.models.ecg.window import Statistics, WindowStatistics
 from pulsegate.models.signal import conditioning
 from pulsegate.sensors.chunks import Waveform
@@ -34,31 +38,29 @@ REPORTED = (
 
 
 class EcgBlock(NamedTuple):
-    """The first five fields describe the newest samples; the last two, the time `LOOK_AHEAD_S` before."""
+    """The first six fields describe the newest samples; the rest, the time `LOOK_AHEAD_S` before."""
 
-    fault: int
-    level: float
-    swing: float
-    band_swing: float
-    hum: float
-    vt_vf: float
-    noise: float
+    fault: int = 0
+    level: float = 0
+    swing: float = 0
+    band_swing: float = 0
+    hum: float = 0
+    false_trace: Unreadable | None = None
+    vt_vf: float = 0
+    noise: float = 0
+    fibrillation: float = 0
+    standstill: float = 0
+    dropout: float = 0
+    blocked_p: float = 0
 
 
-class EcgBeat(NamedTuple):
-    time_s: float
-    beat_class: int
-    trusted: bool
-    interval_s: float
-    height: float
-    v_probability: float
-    af_probability: float
+_MARKS = [Mark[name.upper()] for name in EcgBlock._fields[6:]]
 
 
 class Window(NamedTuple):
     values: dict[str, float]
     """The `REPORTED` statistics that could be measured."""
-    levels: list[float] | None
+    names: dict[str, float] | None
     rhythms: list[float] | None
 
 
@@ -70,7 +72,7 @@ class EcgChannel(Feed):
         self._beats: deque[EcgBeat] = deque()
         self._windows: dict[int, Window] = {}
         self.steps_made = 0
-        self._final_step = -1
+        self._final_step, self._misled_steps = -1, 0
         self._failed_s = -math.inf
         self._trace: deque[tuple[float, float, Floats]] = deque()
         self.restart()
@@ -85,7 +87,14 @@ class EcgChannel(Feed):
         beats = []
         while self._beats and self._beats[0].time_s < until_s:
             beats.append(self._beats.popleft())
-        return self._blocks.popleft(), beats
+        block = self._blocks.popleft()
+        # A false wave began about a look-ahead before it was known, and the model reads it for as long after.
+        is_false_wave = block.false_trace and block.false_trace != SATURATED
+        self._misled_steps = BLOCK_DELAY + 1 if is_false_wave else max(0, self._misled_steps - 1)
+        return (EcgBlock(*block[:6], noise=1.0), []) if self._misled_steps else (block, beats)
+
+    def follow_runs(self, time_s: float, block: EcgBlock, beats: list[EcgBeat]) -> Run | None:
+        return self._runs.step(time_s, block.vt_vf, block.noise, block.fibrillation, beats)
 
     def window(self, step: int) -> Window | None:
         return self._windows.pop(step, None)
@@ -122,7 +131,9 @@ class EcgChannel(Feed):
         self._first_step = self.steps_made
         self._model = EcgModel.from_bundle(self.models.ecg) if self.models.ecg else None
         self._analyzer = EcgAnalyzer(self.rate_hz, self._model) if self._model else None
-        self._statistics = WindowStatistics()
+        self._statistics, self._false_traces = WindowStatistics(), FalseTraces(self.rate_hz)
+        self._verdicts: deque[Unreadable | None] = deque()
+        self._runs = VentricularRuns(self._model.runs if self._model else RunThresholds())
         self.origin_s = self._first_step * STEP_S
 
     def _take(self, samples: Floats, faults: NDArray[np.uint8]) -> None:
@@ -134,11 +145,14 @@ class EcgChannel(Feed):
             self._analyzer, self._failed_s = None, self.end_s
         if self._analyzer is None:
             blank = max(0, self.steps_ended - self.steps_made)
-            self._blocks.extend([EcgBlock(NO_MODEL, 0, 0, 0, 0, 0, 1)] * blank)
+            self._blocks.extend([EcgBlock(NO_MODEL, noise=1)] * blank)
             self.steps_made += blank
 
     def _analyse(self, samples: Floats, faults: NDArray[np.uint8]) -> None:
-        analysed = self._analyzer.push(samples, faults) if self._analyzer else None
+        if self._analyzer is None:
+            return
+        self._verdicts += self._false_traces.push(samples, faults)
+        analysed = self._analyzer.push(samples, faults)
         if analysed is None:
             return
         scan, beats = analysed
@@ -148,23 +162,14 @@ class EcgChannel(Feed):
             self._windows.update(zip(ends.tolist(), self._judge_windows(statistics), strict=True))
         self._keep_trace(scan)
         blocks = scan.conditioned.blocks
-        marks = sigmoid(scan.marks[:, [Mark.VT_VF, Mark.NOISE]]).T
+        marks = sigmoid(scan.marks[:, _MARKS]).T
         if scan.first_block < BLOCK_DELAY:
             marks[0, : BLOCK_DELAY - scan.first_block] = 0
-        columns = (blocks.faults, blocks.level, blocks.swing, scan.conditioned.swing, blocks.hum, *marks)
-        self._blocks.extend(map(EcgBlock._make, zip(*(column.tolist() for column in columns), strict=True)))
+        newest = (blocks.faults, blocks.level, blocks.swing, scan.conditioned.swing, blocks.hum)
+        verdicts = [self._verdicts.popleft() for _ in range(len(numbers))]
+        self._blocks.extend(map(EcgBlock, *(column.tolist() for column in newest), verdicts, *marks.tolist()))
         self.steps_made += len(numbers)
-        times_s = beats.time_s + self.origin_s
-        columns = (
-            times_s,
-            beats.classes,
-            beats.trusted,
-            beats.interval_s,
-            beats.height,
-            beats.class_probabilities[:, BeatClass.V],
-            beats.af_probability,
-        )
-        self._beats.extend(map(EcgBeat._make, zip(*(column.tolist() for column in columns), strict=True)))
+        self._beats.extend(beats.each(self.origin_s))
 
     def _judge_windows(self, statistics: Statistics) -> list[Window]:
         rows = np.array([statistics[name] for name in REPORTED]).T.tolist()
@@ -173,9 +178,13 @@ class EcgChannel(Feed):
         ]
         if self.models.window is None:
             return [Window(measured, None, None) for measured in values]
-        levels = window_model.probabilities(self.models.window, "level", statistics).tolist()
         rhythms = window_model.probabilities(self.models.window, "rhythm", statistics).tolist()
-        return list(map(Window, values, levels, rhythms))
+        if not self.models.names_rhythms:
+            return [Window(measured, None, row) for measured, row in zip(values, rhythms, strict=True)]
+        names = window_model.probabilities(self.models.window, "name", statistics).tolist()
+        return list(
+            map(Window, values, (dict(zip(window_model.NAMES, row, strict=True)) for row in names), rhythms)
+        )
 
     def _keep_trace(self, scan: Scan) -> None:
         assert self._model is not None

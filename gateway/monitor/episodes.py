@@ -69,8 +69,12 @@ class Episodes:
         return any(finding.reason == reason for finding in self.held)
 
     def is_pending(self, reason: str) -> bool:
-        """Whether it shows, and has yet to outlast a hold time."""
-        return any(run.reason == reason and run.raised_s is None for run in self._runs.values())
+        return self.pending_s(reason) >= 0
+
+    def pending_s(self, reason: str) -> float:
+        """For how long it has shown without outlasting its hold time; negative if it does not show."""
+        pending = (run for run in self._runs.values() if run.reason == reason and run.raised_s is None)
+        return max((run.seen_s - run.start_s for run in pending), default=-1.0)
 
     def remember(self) -> tuple[list[Run], list[Episode]]:
         return [replace(run) for run in self._runs.values()], list(self._so_far.values())

@@ -3,24 +3,33 @@
 import math
 from typing import Any
 
-from pulsegate.gateway.monitor.ecg_channel import EcgChannel, Window
+from pulsegate.gateway.monitor.ecg_channel import EcgBlock, EcgChannel, Window
 from pulsegate.gateway.monitor.episodes import Episodes
 from pulsegate.gateway.monitor.events import Beat, Episode, Event
+from pulsegate.gateway.monitor.naming import Naming
 from pulsegate.gateway.monitor.pulse_channel import PulseChannel
 from pulsegate.gateway.monitor.pulse_rules import PulseRules
-from pulsegate.gateway.monitor.rhythm import RhythmRules, Span, rate_bpm
+from pulsegate.gateway.monitor.rates import rate_bpm
+from pulsegate.gateway.monitor.rhythm import RhythmRules
 from pulsegate.gateway.monitor.signal_judge import SignalJudge
 from pulsegate.gateway.monitor.tally import Tally
 from pulsegate.gateway.protocol import reasons
 from pulsegate.gateway.protocol.reasons import NO_PULSE, NOISE, WARMING_UP, Unreadable
 from pulsegate.gateway.risk import Finding, Limits, Sight
-from pulsegate.gateway.risk.thresholds import ASYSTOLE_S, LONGEST_WARM_UP_S, RATE_DISAGREEMENT, WARM_UP_S
+from pulsegate.gateway.risk.thresholds import (
+    AF_SUSPECT_S,
+    ASYSTOLE_S,
+    LONGEST_WARM_UP_S,
+    RATE_DISAGREEMENT,
+    WARM_UP_S,
+)
 from pulsegate.models.ecg.analyzer import LOOK_AHEAD_S
 from pulsegate.models.ecg.frames import BeatClass
+from pulsegate.models.ecg.window import RECENT_S
 from pulsegate.models.ecg.window_model import Rhythm
 
 _BEATS = [Beat(kind.name) for kind in BeatClass]
-_UNSURE = Beat("Q")
+_UNSURE, _NOTHING = Beat("Q"), EcgBlock()
 
 
 class Heart:
@@ -31,7 +40,11 @@ class Heart:
     ) -> None:
         self._ecg, self._pulse = ecg, PulseRules(pulse) if pulse else None
         self._limits, self._episodes = limits, episodes
-        self._judge, self._rules = SignalJudge(), RhythmRules(limits, pulse)
+        self.naming = Naming()
+        self._judge, self._rules = (
+            SignalJudge(),
+            RhythmRules(limits, pulse.recent if pulse else (), self.naming),
+        )
         self._tally = Tally(has_ecg=ecg is not None)
         self._time_s = self._readable_s = 0.0
         self._sight = Sight.NONE
@@ -47,19 +60,19 @@ class Heart:
             present = self._step_ecg(self._ecg, now_s, end_s, events)
             lost = reasons.FLAT_ECG if self._rules.has_pulse_only else self._judge.lost
         else:
-            present, lost = {}, None if self.pulse_usable else NO_PULSE if self._readable_s else WARMING_UP
+            present, lost = [], None if self.pulse_usable else NO_PULSE if self._readable_s else WARMING_UP
         if lost == WARMING_UP and now_s > LONGEST_WARM_UP_S:
             lost = NOISE if self._ecg else NO_PULSE
         self.unreadable = self._judge.sensor_fault or (WARMING_UP if min(now_s, end_s) < WARM_UP_S else lost)
         if self._pulse and (lost or not self._ecg):
-            present |= self._pulse.present
+            present += self._pulse.findings
         if lost or not self._judge.is_step_clean:
             self._sight = Sight.NONE if lost else Sight.UNSURE
         else:
             self._sight, self._readable_s = Sight.ABSENT if self.unreadable else Sight.RULED_OUT, time_s
         if lost and lost != WARMING_UP and now_s >= WARM_UP_S:
-            present[reasons.UNUSABLE] = (self._readable_s, time_s)
-        return [Finding.of(reason, *span) for reason, span in present.items()] if present else []
+            present.append(Finding.of(reasons.UNUSABLE, self._readable_s, time_s))
+        return present
 
     def sight(self, reason: str) -> Sight:
         """A pulse cannot stand in for a lost ECG."""
@@ -68,13 +81,15 @@ class Heart:
         return self._sight
 
     def reconfigure(self, limits: Limits) -> None:
-        self._limits = self._rules.limits = limits
+        self._limits = limits
+        self._rules.reconfigure(limits)
 
     def count_episode(self, episode: Episode) -> None:
-        self._tally.add_episode(episode, self._time_s)
+        self._tally.add_episode(episode)
 
     def count_window(self, window: Window, is_last: bool) -> None:
         self._tally.add_window(window, is_last)
+        self.naming.add(None if self.unreadable else window.names, window.values["span_s"] < 1.1 * RECENT_S)
 
     def overall(self, duration_s: float) -> tuple[float | None, Rhythm]:
         """The mean rate and the rhythm of all that has been seen."""
@@ -84,11 +99,20 @@ class Heart:
     def pulse_usable(self) -> bool:
         return self._pulse is not None and self._pulse.usable
 
-    def is_suspect(self) -> bool:
-        """Whether something shows that only its hold time keeps from being a finding."""
-        limits, (ecg_bpm, pulse_bpm) = self._limits, self.rates()
-        in_limits = limits.heart_rate_low_bpm <= (ecg_bpm or pulse_bpm or 0) <= limits.heart_rate_high_bpm
-        return not in_limits or self._episodes.is_pending(reasons.AF)
+    def suspicion(self, was_lately_unknown: bool) -> str | None:
+        """What shows, and only its hold time keeps from being an alarm. Low must wait for that."""
+        if suspect := self._rules.suspect or self.naming.suspect:
+            return suspect
+        if self._episodes.pending_s(reasons.AF) >= (0 if was_lately_unknown else AF_SUSPECT_S):
+            return reasons.AF
+        if not was_lately_unknown:
+            return None
+        ecg_bpm, pulse_bpm = self.rates()
+        if not (heart_bpm := ecg_bpm or pulse_bpm) or self.naming.may_be_af:
+            return WARMING_UP
+        if heart_bpm < self._limits.heart_rate_low_bpm:
+            return reasons.HEART_RATE_LOW
+        return reasons.HEART_RATE_HIGH if heart_bpm > self._limits.heart_rate_high_bpm else None
 
     def rates(self) -> tuple[float | None, float | None]:
         """Of the ECG and of the pulse."""
@@ -110,24 +134,20 @@ class Heart:
             fields["pulse_arrival_ms"], fields["ecg_pulse_correlation"] = channel.against_ecg(beats_s)
         return fields
 
-    def _step_ecg(self, ecg: EcgChannel, now_s: float, end_s: float, events: list[Event]) -> dict[str, Span]:
+    def _step_ecg(self, ecg: EcgChannel, now_s: float, end_s: float, events: list[Event]) -> list[Finding]:
         judge, time_s, beats = self._judge, self._time_s, []
         block, found = ecg.next(now_s - LOOK_AHEAD_S + 1e-6)
         for beat in found:
-            if beat.time_s <= end_s:
-                counts = judge.counts(beat)
-                label = _BEATS[beat.beat_class] if beat.trusted and counts else _UNSURE
-                events.append(Event(beat.time_s, label))
-                if counts:
-                    beats.append(beat)
-                    if not judge.lost and beat.interval_s < ASYSTOLE_S:
-                        self._tally.add_ecg_interval(beat.interval_s)
+            if beat.time_s > end_s:
+                break
+            if counts := judge.counts(beat, block):
+                beats.append(beat := self._rules.add(beat))
+                if not judge.lost and beat.interval_s < ASYSTOLE_S:
+                    self._tally.add_ecg_interval(beat.interval_s)
+            events.append(Event(beat.time_s, _BEATS[beat.beat_class] if beat.trusted and counts else _UNSURE))
         judge.step(block, time_s, beats, ecg.mv_per_unit, now_s > end_s + 1e-6)
-        vt_vf = 0.0 if judge.is_step_missing else block.vt_vf
-        present = self._rules.step(time_s, beats, judge, vt_vf)
-        if judge.lost:
-            return {kind: span for kind, span in present.items() if kind == reasons.VT_VF and vt_vf >= 0.5}
-        return present
+        run = ecg.follow_runs(time_s, _NOTHING if judge.is_step_missing else block, beats)
+        return self._rules.step(time_s, block, run, judge, is_last=time_s >= end_s - 1e-6)
 
     def _step_pulse(self, rules: PulseRules, now_s: float, events: list[Event]) -> None:
         for pulse in rules.step(now_s - LOOK_AHEAD_S, self._limits):

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from pulsegate.gateway.monitor.episodes import Run
 from pulsegate.gateway.monitor.events import Episode
-from pulsegate.gateway.protocol.messages import Alarm, Level
+from pulsegate.gateway.protocol.messages import Alarm
 from pulsegate.gateway.risk.pressure import PressureMemory
 
 
@@ -22,8 +22,9 @@ class Memory(Struct, frozen=True, kw_only=True):
     episodes: list[Episode] = []
     windows: list[dict[str, float]] = []
     """The values that the rules have seen."""
-    votes: list[Level] = []
+    names: list[dict[str, float]] = []
     pressure: PressureMemory | None = None
+    signal_debt_s: float = 0.0
 
 
 class Past(NamedTuple):

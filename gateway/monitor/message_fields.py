@@ -5,8 +5,8 @@ from typing import Any
 from pulsegate.gateway.monitor.ecg_channel import Window
 from pulsegate.gateway.monitor.setup import Models
 from pulsegate.gateway.protocol.messages import ModelOutput
-from pulsegate.models.ecg.window_model import LEVELS
 
+_BY_LEVEL = {"low": ("sinus", "other"), "average": ("af", "svt", "av_block"), "high": ("ventricular",)}
 _FROM_BEATS = ("sdnn_ms", "rmssd_ms", "pnn50_percent", "ectopic_percent", "breathing_rate_per_min")
 
 
@@ -28,8 +28,9 @@ def model_outputs(models: Models, window: Window | None, usable: bool) -> list[M
         if "af_recent" in values:  # Without beats these two have no value, which is not zero.
             ecg_output["af"] = round(values["af_recent"], 3)
             ecg_output["ectopic"] = round(values["ectopic_percent"] / 100, 3)
-        if window.levels:
-            window_output = {name: round(share, 3) for name, share in zip(LEVELS, window.levels, strict=True)}
+        if window.names:
+            levels = {level: sum(window.names[name] for name in names) for level, names in _BY_LEVEL.items()}
+            window_output = {name: round(share, 3) for name, share in (levels | window.names).items()}
     return [
         ModelOutput(bundle.manifest.name, bundle.manifest.version, output)
         for bundle, output in ((models.ecg, ecg_output), (models.window, window_output))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from pulsegate.gateway.monitor.alarms import Alarms
 from pulsegate.gateway.monitor.ecg_channel import FIRST_WINDOW_STEP, STEPS_PER_WINDOW, EcgChannel, Window
@@ -17,14 +17,13 @@ from pulsegate.gateway.monitor.message_fields import model_outputs, window_vital
 from pulsegate.gateway.monitor.pulse_channel import CuffChannel, PulseChannel
 from pulsegate.gateway.monitor.readings import Readings
 from pulsegate.gateway.monitor.setup import Models, MonitorSettings
+from pulsegate.gateway.monitor.signal_watch import SignalWatch
 from pulsegate.gateway.monitor.strips import Strips
-from pulsegate.gateway.monitor.window_vote import WindowVote
 from pulsegate.gateway.protocol import reasons
 from pulsegate.gateway.protocol.messages import LABELS, Level, Risk, Vitals
 from pulsegate.gateway.risk import (
     BackgroundRisk,
     ExerciseResult,
-    Finding,
     Measured,
     OxygenReadings,
     PressureReadings,
@@ -32,7 +31,7 @@ from pulsegate.gateway.risk import (
     Sight,
     TemporalAgent,
 )
-from pulsegate.gateway.risk.thresholds import NEVER_A_SAMPLE_S, STALE_S
+from pulsegate.gateway.risk.thresholds import STALE_S
 from pulsegate.models.ecg.analyzer import LOOK_AHEAD_S
 from pulsegate.models.ecg.frames import BLOCK_DELAY
 from pulsegate.sensors.chunks import Chunk, Heartbeat, SensorHealth, SignalKind, Tick, Waveform
@@ -63,18 +62,19 @@ class Monitor:
 
         self._episodes = Episodes(lambda reason: self._sights[reasons.TABLE[reason].source](reason))
         self._heart = Heart(self._ecg, self._pulse, self._settings.limits, self._episodes)
-        self._pressure, oxygen, self._vote = PressureReadings(), OxygenReadings(), WindowVote()
+        self._pressure, oxygen = PressureReadings(), OxygenReadings()
         self._readings = Readings(self._cuff, self._pressure, oxygen)
+        self._watch = SignalWatch()
         self._agent = TemporalAgent(self._settings.rules, self._settings.limits)
         self._sights: dict[reasons.Source, Callable[[str], Sight]] = {
             "rhythm": self._heart.sight,
             "signal": self._heart.sight,
-            "window": lambda reason: min(self._heart.sight(reason), self._vote.sight),
+            "watch": lambda reason: self._watch.sight(self._heart.sight(reason)),
             "pressure": self._pressure.sight,
             "oxygen": oxygen.sight,
         }
         self._alarms = Alarms(alarm_prefix, self._alarm_sight, self._episodes.is_pending)
-        self._level = LevelJudge(lambda: self._has_heart_signal and self._heart.is_suspect())
+        self._level = LevelJudge(self._heart.suspicion if self._has_heart_signal else lambda _: None)
         self._strips = Strips(self._ecg) if self._ecg else None
 
         self._background = BackgroundRisk(models.background, self._settings.profile)
@@ -155,8 +155,9 @@ class Monitor:
             runs=runs,
             episodes=episodes,
             windows=self._agent.remember(),
-            votes=self._vote.remember(),
+            names=self._heart.naming.remember(),
             pressure=self._pressure.remember(),
+            signal_debt_s=self._watch.debt_s,
         )
 
     def _recall(self, past: Past) -> None:
@@ -168,7 +169,8 @@ class Monitor:
         self._agent.recall(memory.windows, past.away_s)
         if past.away_s < STALE_S:
             self._episodes.recall(memory.runs, memory.episodes, memory.stopped_s, past.away_s)
-            self._vote.recall(memory.votes)
+            self._heart.naming.recall(memory.names)
+            self._watch.debt_s = memory.signal_debt_s
         if memory.pressure:
             # A reading of unknown age may keep an alarm open, but must not make the level low.
             sources = {reasons.about(alarm.kind).source for alarm in past.open_alarms}
@@ -194,18 +196,14 @@ class Monitor:
         findings = self._readings.step(step_end_s, now_s, self._settings.limits, is_pulse_steady)
         if self._has_heart_signal:
             findings += self._heart.step(step_end_s, self._end_s, events)
-            if self._heart.unreadable:
-                lost = Finding.of(reasons.NO_SIGNAL, now_s - STEP_S, now_s)
-                findings.append(lost if self._has_had_samples else replace(lost, hold_s=NEVER_A_SAMPLE_S))
+            findings += self._watch.step(self._heart.unreadable, now_s, self._has_had_samples)
         if ended := self._episodes.step(findings, min(step_end_s - LOOK_AHEAD_S, self._end_s), now_s):
             self._report(ended, now_s, events)
         ends_window = number % STEPS_PER_WINDOW == FIRST_WINDOW_STEP
         if ends_window or is_last:
             self._end_window(number, is_last, events)
-        # Rules and the vote count whole windows, which is their hold time.
-        if messages := self._alarms.step(
-            self._episodes.held + self._agent.findings + self._vote.findings, now_s
-        ):
+        # Rules count whole windows, which is their hold time.
+        if messages := self._alarms.step(self._episodes.held + self._agent.findings, now_s):
             if not ends_window and any(message.state == "raised" for message in messages):
                 events.append(Event(now_s, self._vitals()))
             events += [Event(now_s, message) for message in messages]
@@ -225,9 +223,6 @@ class Monitor:
             self._heart.count_window(self._window, is_last)
         if is_last:
             return
-        high = {alarm.kind for alarm in self._alarms.by_urgency if alarm.level == Level.HIGH}
-        window = None if self._heart.unreadable else self._window
-        self._vote.add(window, self._settings.limits, bool(high - {reasons.WINDOW_MODEL}), self._now_s)
         vitals = self._vitals()
         rate = {"heart_rate_bpm": vitals.heart_rate_bpm or vitals.pulse_rate_bpm}
         self._agent.step(asdict(vitals) | rate, self._now_s)
@@ -246,9 +241,7 @@ class Monitor:
         return None if self._pressure.fresh else reasons.NO_READING
 
     def _say_risk(self, events: list[Event], anyway: bool) -> None:
-        verdict = self._level.judge(
-            self._now_s, self._alarms.by_urgency, self._unreadable(), self._vote.level
-        )
+        verdict = self._level.judge(self._now_s, self._alarms.by_urgency, self._unreadable())
         if anyway or verdict != self._said:
             level, why = self._said = verdict
             measured = Measured(self._pressure.usual_systolic_mmhg, self._exercise)

@@ -3,9 +3,9 @@
 from collections import deque
 
 from pulsegate.gateway.monitor.pulse_channel import PULSE_LEAD_S, Pulse, PulseChannel
-from pulsegate.gateway.monitor.rhythm import Span, extreme_rates
+from pulsegate.gateway.monitor.rates import RateRules
 from pulsegate.gateway.protocol.reasons import IRREGULAR_PULSE
-from pulsegate.gateway.risk import Limits
+from pulsegate.gateway.risk import Finding, Limits
 from pulsegate.gateway.risk.thresholds import ASYSTOLE_S, IRREGULAR_FROM, JUMP_SHARE, JUMPS_COUNTED
 
 POLARITY_LEARNT_S = 2.7
@@ -16,7 +16,7 @@ class PulseRules:
     def __init__(self, channel: PulseChannel) -> None:
         self.channel = channel
         self.usable = False
-        self.present: dict[str, Span] = {}
+        self.findings: list[Finding] = []
         self.jumps: deque[bool] = deque(maxlen=JUMPS_COUNTED)
         self._steady_s = 0.0
 
@@ -34,10 +34,10 @@ class PulseRules:
             if pulse.steady:
                 self._steady_s, recent = pulse.time_s, self.channel.recent
                 self.jumps.append(abs(pulse.interval_s / recent[-2].interval_s - 1) > JUMP_SHARE)
-                self.present = extreme_rates(recent, limits)
+                self.findings = RateRules(limits).findings(recent)
                 if len(self.jumps) >= JUMPS_COUNTED // 2 and self.is_irregular:
-                    self.present[IRREGULAR_PULSE] = (pulse.time_s, pulse.time_s)
+                    self.findings.append(Finding.of(IRREGULAR_PULSE, pulse.time_s, pulse.time_s))
         self.usable = self._steady_s > 0 and time_s - self._steady_s < ASYSTOLE_S
         if not self.usable:
-            self.present = {}
+            self.findings = []
         return new

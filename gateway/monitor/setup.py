@@ -10,7 +10,7 @@ from pulsegate.gateway.risk import Limits, Profile, RuleBase, load_rules
 from pulsegate.models.bundle import SHIPPED_DIR, Bundle, BundleError, load_bundle
 from pulsegate.models.ecg.analyzer import EcgAnalyzer, EcgModel
 from pulsegate.models.ecg.window import WindowStatistics
-from pulsegate.models.ecg.window_model import LEVELS, RHYTHMS, probabilities
+from pulsegate.models.ecg.window_model import NAMES, RHYTHMS, probabilities
 
 FOLDERS = {"ecg": "mfo-tcnn", "window": "eho-rbm", "table": "background"}
 """The folder name of the bundle for each task."""
@@ -28,6 +28,22 @@ class Models(Struct, frozen=True):
     ecg: Bundle | None = None
     window: Bundle | None = None
     background: Bundle | None = None
+
+    @property
+    def names_rhythms(self) -> bool:
+        """False with a bundle from release 0.1.0, which knows neither sinus rhythm nor P waves."""
+        return bool(
+            self.ecg
+            and "runs" in self.ecg.manifest.preprocessing
+            and self.window
+            and "name" in self.window.graphs
+        )
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """For the status."""
+        text = "these models cannot name the rhythm, so exercise can raise a high alarm; use newer ones"
+        return {"models": text} if self.ecg and not self.names_rhythms else {}
 
     @property
     def versions(self) -> dict[str, str]:
@@ -62,5 +78,6 @@ def _try_out(ecg: Bundle, window: Bundle) -> None:
     analysed = analyzer.push(spikes, np.zeros(len(spikes), np.uint8))
     assert analysed is not None
     statistics = WindowStatistics().push(*analysed, np.array([len(analysed[0].marks) - 1]))
-    probabilities(window, "level", statistics).reshape(len(LEVELS))
+    if "name" in window.graphs:
+        probabilities(window, "name", statistics).reshape(len(NAMES))
     probabilities(window, "rhythm", statistics).reshape(len(RHYTHMS))

@@ -1,19 +1,17 @@
 """Sums up a whole recording in constant memory."""
 
-from collections import Counter
-
 import numpy as np
 
 from pulsegate.gateway.monitor.ecg_channel import Window
 from pulsegate.gateway.monitor.events import Episode
 from pulsegate.gateway.protocol.messages import Level
+from pulsegate.gateway.protocol.reasons import AF
 from pulsegate.gateway.risk.thresholds import IRREGULAR_FROM
 from pulsegate.models.ecg.window import WINDOW_S
 from pulsegate.models.ecg.window_model import RHYTHMS, Rhythm
 
 STRIP_S = 90.0
-"""Up to this length the window model's word stands. Past it, AF episodes count too."""
-AF_SHARE = 0.1
+"""Up to this length the window model's word stands. Past it, any AF episode makes the rhythm AF."""
 
 
 class Tally:
@@ -22,8 +20,7 @@ class Tally:
         self._beats = self._pulses = self._jumps = 0
         self._beats_s = self._pulses_s = 0.0
         self._rhythms = np.zeros(len(RHYTHMS))
-        self._episodes_s: Counter[str] = Counter()
-        self._was_high = False
+        self._had_af = self._was_high = False
 
     def add_ecg_interval(self, interval_s: float) -> None:
         self._beats += 1
@@ -39,8 +36,8 @@ class Tally:
         if window.rhythms and (is_last or window.values["span_s"] >= WINDOW_S):
             self._rhythms += np.multiply(window.rhythms, window.values["read_s"] ** 2 + 0.01)
 
-    def add_episode(self, episode: Episode, time_s: float) -> None:
-        self._episodes_s[episode.kind] += int((episode.end_s or time_s) - episode.start_s) + 1
+    def add_episode(self, episode: Episode) -> None:
+        self._had_af |= episode.kind == AF
         self._was_high |= episode.level == Level.HIGH
 
     def heart_rate_bpm(self, duration_s: float) -> float | None:
@@ -53,13 +50,11 @@ class Tally:
         if _rate_bpm(self._beats, self._beats_s, duration_s) and self._rhythms.any():
             word = RHYTHMS[int(self._rhythms.argmax())]
         elif not self._has_ecg and self.heart_rate_bpm(duration_s):
-            word = (
-                "other" if self._jumps >= IRREGULAR_FROM * self._pulses else "normal"
-            )  # A pulse proves no AF.
-        af_s = self._episodes_s["af"] if duration_s > STRIP_S else 0
-        if af_s > AF_SHARE * duration_s:
+            # A pulse proves no AF.
+            word = "other" if self._jumps >= IRREGULAR_FROM * self._pulses else "normal"
+        if self._had_af and duration_s > STRIP_S:
             return "af"
-        return "other" if (af_s or self._was_high) and word != "af" else word
+        return "other" if self._was_high and word != "af" else word
 
 
 def _rate_bpm(count: int, total_s: float, duration_s: float) -> float | None:

@@ -11,7 +11,7 @@ from msgspec import Meta
 from pulsegate.common.settings import Settings
 from pulsegate.common.toml import read_toml
 from pulsegate.gateway.protocol.messages import Level, Vitals
-from pulsegate.gateway.protocol.reasons import TABLE
+from pulsegate.gateway.protocol.reasons import TABLE, WINDOW_MODEL
 from pulsegate.gateway.risk.limits import Limits
 
 DEFAULT_RULES_FILE = Path(__file__).with_name("default_rules.toml")
@@ -21,7 +21,7 @@ VALUE_NAMES = frozenset(Vitals.__struct_fields__ + Limits.__struct_fields__) - {
     "pressure_category",
 }
 RESERVED = frozenset(
-    name for name, row in TABLE.items() if row.level in (Level.HIGH, None) and row.source != "window"
+    name for name, row in TABLE.items() if row.level in (Level.HIGH, None) and name != WINDOW_MODEL
 )
 
 Windows = Annotated[int, Meta(ge=1, le=MAX_WINDOWS)]

@@ -1,5 +1,6 @@
 """MFO-TCNN on a stream: conditioning, the frame network, then the beat network."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -7,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pulsegate.common.arrays import Bools, Floats, Ints
-from pulsegate.models.bundle import Bundle
-from pulsegate.models.ecg.beat_features import FEATURES, BeatDescriber, Described
+from pulsegate.models.bundle import Bundle, Graph
+from pulsegate.models.ecg.beat import EcgBeat
+from pulsegate.models.ecg.beat_features import FEATURES, BeatDescriber, Described, correlation_of
 from pulsegate.models.ecg.frames import BLOCK_DELAY, BeatClass, FrameScanner, Mark, Network, sigmoid
+from pulsegate.models.ecg.runs import RunThresholds
 from pulsegate.models.signal.buffer import History
 from pulsegate.models.signal.conditioning import Conditioned, Conditioner, Preprocessing
 from pulsegate.models.signal.resample import BLOCK_S
@@ -17,6 +20,8 @@ from pulsegate.models.signal.resample import BLOCK_S
 LOOK_AHEAD_S = BLOCK_DELAY * BLOCK_S
 CANDIDATE_THRESHOLD = 0.3
 BEAT_MEMORY = 64
+HALF_QRS_S = 0.07
+"""An earlier beat is cut by the start of the signal, and is more often false than true."""
 SURE = 0.8
 """A beat is trusted for rates and alarms when it is at least this likely, outside noise."""
 
@@ -24,12 +29,16 @@ SURE = 0.8
 class EcgModel(NamedTuple):
     preprocessing: Preprocessing
     frames: Network
-    beats: Network
+    beats: Graph
+    runs: RunThresholds
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> "EcgModel":
         settings = {**bundle.manifest.preprocessing, "rate_hz": bundle.manifest.input_rate_hz}
-        return cls(msgspec.convert(settings, Preprocessing), bundle.graphs["frames"], bundle.graphs["beats"])
+        runs = msgspec.convert(settings.get("runs", {}), RunThresholds)
+        return cls(
+            msgspec.convert(settings, Preprocessing), bundle.graphs["frames"], bundle.graphs["beats"], runs
+        )
 
 
 class Scan(NamedTuple):
@@ -51,6 +60,14 @@ class Beats(NamedTuple):
     class_probabilities: Floats
     af_probability: Floats
     features: NDArray[np.float32]
+
+    def each(self, origin_s: float) -> Iterator[EcgBeat]:
+        columns = (
+            *(self.time_s + origin_s, self.classes, self.trusted, self.interval_s, self.height),
+            *(self.class_probabilities[:, BeatClass.V], self.af_probability),
+            correlation_of(self.features[:, FEATURES.index("like_last")]),
+        )
+        return map(EcgBeat._make, zip(*(column.tolist() for column in columns), strict=True))
 
 
 NO_BEATS = Beats(
@@ -88,8 +105,8 @@ class FirstStage:
 class SecondStage:
     """Reads the row of candidates: which are real, of what class, and whether the rhythm is AF."""
 
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self, network: Graph) -> None:
+        self._network, self._columns = network, int(network.input_shape[1])
         self._features = History(BEAT_MEMORY, NO_BEATS.features)
         self._last = np.array([[np.nan], [0.0]])
 
@@ -97,9 +114,9 @@ class SecondStage:
         if scan.candidates is None:
             return NO_BEATS
         time_s, height, missing_s, features = scan.candidates
-        recent = self._features.extend(features).T[None, :, None].copy()
+        recent = self._features.extend(features).T[None, : self._columns, None].copy()
         logits = self._network({"features": recent})["logits"][0, :, 0, -len(time_s) :].astype(float)
-        real = (logits[2] > 0) & (time_s > 0)
+        real = (logits[2] > 0) & (time_s > HALF_QRS_S)
         if not real.any():
             return NO_BEATS
         time_s, logits = time_s[real], logits[:, real]

@@ -32,7 +32,11 @@ FEATURES = (
         "p_steadiness",
     ),
     *(f"{part}_{measure}" for measure in ("likeness", "distance", "size") for part in PARTS_S),
+    *("standstill_logit", "sinus_logit", "blocked_p_logit", "regularity", "surprise", "against_longest"),
+    *("p_like_late", "p_distance_late", "p_late_steadiness", "p_like_early", "p_like_second_last"),
+    *("p_oddness", "qrs_oddness", "wide_oddness"),
 )
+"""A bundle reads as many of these as it was trained on, so add only at the end."""
 
 
 class Described(NamedTuple):
@@ -58,6 +62,7 @@ class BeatDescriber:
         self._shapes = History(TEMPLATE_BEATS, np.zeros((TEMPLATE_BEATS, len(self._span))))
         self._weights = History.filled(TEMPLATE_BEATS)
         self._intervals_s = History.filled(TEMPLATE_BEATS, np.nan)
+        self._distances = History(TEMPLATE_BEATS, np.full((TEMPLATE_BEATS, 3), np.nan))
         self._last = np.array([[np.nan], [0.0]])
 
     def push(self, signal: Floats, missing: Floats, found: Detections, until_s: float) -> Described | None:
@@ -88,34 +93,32 @@ class BeatDescriber:
         beats = np.hstack([self._last, [time_s, missing_s[at]]])
         self._last = beats[:, -1:]
         interval_s, lost_s = np.diff(beats)
-        height, shape_columns = self._compare_shapes(shapes, past_weights)
+        logs = np.log(self._intervals_s.extend(np.where(lost_s < 0.1, interval_s, np.nan)))
+        own, past = logs[TEMPLATE_BEATS:], sliding(logs[:-1], TEMPLATE_BEATS)
+        longest = quantiles(past, (0.92,))[0]
+        regularity = quantiles(np.abs(np.diff(past, axis=1)), (0.4,))[0] + 0.008
+        # The beats that came latest are the likeliest to be the sinus node's, even where they are the fewest.
+        lateness = np.nan_to_num(np.exp(6 * np.minimum(past - longest[:, None], 0)), nan=0.01)
+        height, shape_columns, group_columns = self._compare_shapes(shapes, past_weights, lateness)
         columns = [
             *(against_n.T / 4).clip(-3, 3),
             np.log(probability / (1.0001 - probability)) / 4,
             *(marks[:, [Mark.AF, Mark.NOISE, Mark.VT_VF]].T / 4).clip(-3, 3),
             np.sqrt(past_weights.mean(axis=1)),
-            *self._compare_timing(np.where(lost_s < 0.1, interval_s, np.nan), next_s - time_s, past_weights),
+            *_compare_timing(own, past, next_s - time_s, past_weights),
             *shape_columns,
+            *(marks[:, [Mark.STANDSTILL, Mark.SINUS, Mark.BLOCKED_P]].T / 4).clip(-3, 3),
+            np.log(regularity) + 3,
+            np.arcsinh((own - past[:, -1]) / regularity) / 1.5,
+            3 * (own - longest),
+            *group_columns,
         ]
         features = np.array(columns, np.float32).T
         return Described(time_s, height, missing_s[at], np.where(np.isnan(features), 0, features.clip(-4, 4)))
 
-    def _compare_timing(self, interval_s: Floats, next_s: Floats, past_weights: Floats) -> list[Floats]:
-        logs = np.log(self._intervals_s.extend(interval_s))
-        own, past = logs[TEMPLATE_BEATS:], sliding(logs[:-1], TEMPLATE_BEATS)
-        known = ~np.isnan(past)
-        weights = past_weights * known
-        normal = (np.where(known, past, 0) * weights).sum(axis=1) / _nan_if_zero(weights.sum(axis=1))
-        shorter, median, longer = quantiles(past[:, -9:], (0.2, 0.5, 0.8))
-        return [
-            ~np.isnan(own) * 1.0,
-            2 * own + 0.5,
-            3 * np.log(np.minimum(next_s, NEXT_BEAT_LIMIT_S) / NEXT_BEAT_LIMIT_S),
-            *(5 * (own - other) for other in (past[:, -1], median, normal, longer)),
-            np.sqrt(5 * (longer - shorter)),
-        ]
-
-    def _compare_shapes(self, shapes: Floats, past_weights: Floats) -> tuple[Floats, list[Floats]]:
+    def _compare_shapes(
+        self, shapes: Floats, past_weights: Floats, lateness: Floats
+    ) -> tuple[Floats, list[Floats], list[Floats]]:
         _, qrs, wide, _ = self._parts
         height = np.ptp(shapes[:, qrs], axis=1) + 1e-30
         joined = self._shapes.extend(np.hstack([shapes[:, :-1] / height[:, None], np.log(height)[:, None]]))
@@ -137,8 +140,25 @@ class BeatDescriber:
                 beats[TEMPLATE_BEATS:], beats[earlier], norms[TEMPLATE_BEATS:] * norms[earlier]
             )
 
-        p_norm = _norm(parts[0][1])
-        return height, [
+        p_waves, p_norms, p_norm = parts[0][0], own_norms[0], _norm(parts[0][1])
+        past_p = np.lib.stride_tricks.sliding_window_view(p_waves[:-1], TEMPLATE_BEATS, axis=0)
+        groups = np.stack([lateness, 1.01 - lateness], axis=2)
+        groups /= groups.sum(axis=1, keepdims=True)
+        late, early = np.moveaxis(past_p @ groups, 2, 0)
+        own_p, own_p_norm = p_waves[TEMPLATE_BEATS:], p_norms[TEMPLATE_BEATS:]
+        distances = self._distances.extend(np.array(distance[:3]).T)
+        by_group = [
+            _unlikeness(own_p, late, own_p_norm * _norm(late)),
+            np.log(_norm(own_p - late) / (own_p_norm + _norm(late)) + 0.02) * 2 + 1.5,
+            2 * _norm(late) / ((sliding(p_norms[:-1], TEMPLATE_BEATS) * groups[:, :, 0]).sum(axis=1) + 1e-9),
+            _unlikeness(own_p, early, own_p_norm * _norm(early)),
+            like_earlier(0, 2),
+            *(
+                column[TEMPLATE_BEATS:] - quantiles(sliding(column[:-1], TEMPLATE_BEATS), (0.4,))[0]
+                for column in distances.T.copy()
+            ),
+        ]
+        against_template = [
             2 * (joined[TEMPLATE_BEATS:, -1] - template[:, -1]),
             _width(joined[TEMPLATE_BEATS:, wide]),
             _width(template[:, wide]),
@@ -149,6 +169,22 @@ class BeatDescriber:
             *distance,
             *size,
         ]
+        return height, against_template, by_group
+
+
+def _compare_timing(own: Floats, past: Floats, next_s: Floats, past_weights: Floats) -> list[Floats]:
+    """`own` and `past` are logarithms of intervals."""
+    known = ~np.isnan(past)
+    weights = past_weights * known
+    normal = (np.where(known, past, 0) * weights).sum(axis=1) / _nan_if_zero(weights.sum(axis=1))
+    shorter, median, longer = quantiles(past[:, -9:], (0.2, 0.5, 0.8))
+    return [
+        ~np.isnan(own) * 1.0,
+        2 * own + 0.5,
+        3 * np.log(np.minimum(next_s, NEXT_BEAT_LIMIT_S) / NEXT_BEAT_LIMIT_S),
+        *(5 * (own - other) for other in (past[:, -1], median, normal, longer)),
+        np.sqrt(5 * (longer - shorter)),
+    ]
 
 
 def quantiles(rows: Floats, shares: tuple[float, ...]) -> Floats:
@@ -180,6 +216,10 @@ def _unlikeness(one: Floats, other: Floats, norms: Floats) -> Floats:
     """Correlation on a scale that spreads out the values near 1."""
     spread: Floats = np.log(1.005 - np.einsum("ij,ij->i", one, other) / norms) / 2 + 1
     return spread
+
+
+def correlation_of(unlikeness: Floats) -> Floats:
+    return 1.005 - np.exp(2 * (unlikeness - 1))
 
 
 def _width(rows: Floats) -> Floats:

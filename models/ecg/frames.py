@@ -38,7 +38,21 @@ class Mark(IntEnum):
     VT_VF = 0
     NOISE = 1
     AF = 2
+    """Atrial fibrillation or flutter."""
     OTHER = 3
+    STANDSTILL = 4
+    """The ventricles can be seen not to beat, whatever P waves or pacing spikes go on."""
+    DROPOUT = 5
+    """The ECG has faded out, or the amplifier is recovering from a jolt."""
+    FIBRILLATION = 6
+    """The VT or VF changes its shape from wave to wave."""
+    SINUS = 7
+    BLOCKED_P = 8
+    """P waves that are not conducted."""
+
+
+UNTOLD = {Mark.STANDSTILL: 0, Mark.DROPOUT: -12, Mark.FIBRILLATION: 12, Mark.SINUS: -12, Mark.BLOCKED_P: -12}
+"""The logits that stand in where a network gives only the first four marks. They err toward an alarm."""
 
 
 class Detections(NamedTuple):
@@ -72,7 +86,9 @@ class FrameScanner:
         if outputs["frames"].shape[-1] * self._samples_per_block != len(recent) * FRAMES_PER_BLOCK:
             raise ValueError("the frame network was made for another input rate than its manifest states")
         marks = outputs["marks"][0, :, 0, -blocks:].T
-        frames = self._frames.extend(outputs["frames"][0, :, 0, -blocks * FRAMES_PER_BLOCK :].T)
+        if marks.shape[1] < len(Mark):
+            marks = np.hstack([marks, np.tile(np.array(list(UNTOLD.values()), np.float32), (blocks, 1))])
+        frames = self._frames.extend(outputs["frames"][0, :5, 0, -blocks * FRAMES_PER_BLOCK :].T)
         scores = sigmoid(frames[:, 0].astype(np.float64))
         rows = np.flatnonzero(scores[PEAK_REACH:-PEAK_REACH] > self._threshold)
         rows = rows[sliding(scores, 2 * PEAK_REACH + 1)[rows].argmax(axis=1) == PEAK_REACH]

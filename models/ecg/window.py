@@ -83,6 +83,7 @@ def _of_beats(beats: Beats, end_s: Floats) -> Statistics:
         return table(np.where(beats.trusted, values, np.nan))
 
     age_s = end_s[:, None] - table(beats.time_s)
+    is_recent = age_s < RECENT_S
     interval_s, classes, af = table(beats.interval_s), trusted(beats.classes), trusted(beats.af_probability)
     shortest, short, median, long, longest = quantiles(interval_s, (0, 0.1, 0.5, 0.9, 1))
     changes = np.abs(np.diff(interval_s)) / median[:, None]
@@ -115,12 +116,23 @@ def _of_beats(beats: Beats, end_s: Floats) -> Statistics:
         "ectopic_percent": mean(trusted(beats.classes != BeatClass.N)) * 100,
         "breathing_rate_per_min": _breathing(age_s[:, 1:], height[:, 1:], normal_s, rate_bpm),
         "af_mean": mean(af),
-        "af_recent": mean(np.where(age_s < RECENT_S, af, np.nan)),
+        "af_recent": mean(np.where(is_recent, af, np.nan)),
         "af_lowest": quantiles(af, (0.2,))[0],
+    }
+    recent_s = np.where(is_recent, interval_s, np.nan)
+    recent_median, earlier_median = (
+        quantiles(recent_s, (0.5,))[0],
+        quantiles(np.where(is_recent, np.nan, interval_s), (0.7,))[0],
+    )
+    statistics |= {
+        "recent_rate_bpm": 60 / mean(recent_s),
+        "recent_change": np.log(quantiles(np.where(is_recent[:, 1:], changes, np.nan), (0.5,))[0] + 0.005),
+        "speed_up": np.nan_to_num(np.log(earlier_median / recent_median)).clip(-0.8, 0.8),
     }
     for kind in (BeatClass.S, BeatClass.V):
         likely = trusted(beats.class_probabilities[:, kind])
         statistics[f"{kind.name.lower()}_mean"] = np.sqrt(mean(likely))
+        statistics[f"{kind.name.lower()}_recent"] = mean(np.where(is_recent, likely, np.nan))
         statistics[f"{kind.name.lower()}_highest"] = _highest(likely)
         statistics[f"{kind.name.lower()}_count"] = np.log1p(np.nansum(likely**2, axis=1))
     return statistics | {
@@ -129,7 +141,11 @@ def _of_beats(beats: Beats, end_s: Floats) -> Statistics:
 
 
 def _of_blocks(blocks: Floats) -> Statistics:
-    vt_vf, noise, af, other = (blocks[:, :, mark].clip(-12, 12) for mark in Mark)
+    logits = blocks[:, :, : len(Mark)].clip(-12, 12)
+    vt_vf, noise, af, other = (logits[:, :, mark] for mark in (Mark.VT_VF, Mark.NOISE, Mark.AF, Mark.OTHER))
+    recent = {
+        mark.name.lower(): logits[:, -RECENT_BLOCKS:, mark] for mark in (Mark.AF, Mark.SINUS, Mark.BLOCKED_P)
+    }
     energy = np.nansum(blocks[:, :, len(Mark) :], axis=1)
     band_shares = np.log(energy / energy.sum(axis=1, keepdims=True) + 1e-3)
     return {
@@ -141,6 +157,10 @@ def _of_blocks(blocks: Floats) -> Statistics:
         "af_logit": mean(af),
         "other_logit": np.log(mean(np.exp(other))),
         "other_mean": mean(other),
+        "sinus_logit": mean(logits[:, :, Mark.SINUS]),
+        "blocked_p_highest": _highest(logits[:, :, Mark.BLOCKED_P]),
+        **{f"{name}_recent_logit": mean(rows) for name, rows in recent.items()},
+        **{f"{name}_recent_share": mean(sigmoid(rows)) for name, rows in recent.items()},
         **{f"band_{number}": shares for number, shares in enumerate(band_shares.T)},
     }
 

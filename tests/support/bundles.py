@@ -65,7 +65,7 @@ def greedy():
         helper.make_node("ConstantOfShape", ["elements"], ["zeros"]),
         helper.make_node("ReduceSum", ["zeros"], ["offset"], keepdims=0),
     ]
-    return with_offset(shipped("eho-rbm"), "level", nodes, [constant("elements", [2**27], np.int64)])
+    return with_offset(shipped("eho-rbm"), "name", nodes, [constant("elements", [2**27], np.int64)])
 
 
 def endless():
@@ -80,7 +80,7 @@ def endless():
     )
     loop = helper.make_node("Loop", ["turns", "always", "zero"], ["offset"], body=body)
     constants = [constant("turns", 2**60, np.int64), constant("always", True, bool), constant("zero", 0)]
-    return with_offset(shipped("eho-rbm"), "level", [loop], constants)
+    return with_offset(shipped("eho-rbm"), "name", [loop], constants)
 
 
 def reading(file_name):
@@ -92,4 +92,4 @@ def reading(file_name):
         helper.make_node("Size", ["original"], ["index"]),  # Unknown at load, so not optimised away.
         helper.make_node("Gather", ["table", "index"], ["offset"]),
     ]
-    return with_offset(shipped("eho-rbm"), "level", nodes, [table])
+    return with_offset(shipped("eho-rbm"), "name", nodes, [table])

@@ -1,9 +1,11 @@
-"""The public recordings, their splits, and the one form in which training sees them."""
+"""Reads each public set into tracks, with all that its annotations say."""
 
 import csv
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,113 +13,52 @@ import pandas as pd
 import wfdb
 from scipy.signal import resample_poly
 
-from pulsegate.common.arrays import Floats, Ints
+from pulsegate.common.arrays import Bools, Floats
 from pulsegate.common.errors import InputError
 from pulsegate.models.ecg.frames import BeatClass, Mark
-
-RATE_HZ = 200
-MARK_RATE_HZ = 10
-UNKNOWN = -1
-BEATS_KNOWN = len(Mark)
-"""A further column of a track's marks: 1 where every beat is listed."""
-
-DS2 = (
-    100,
-    103,
-    105,
-    111,
-    113,
-    117,
-    121,
-    123,
-    200,
-    202,
-    210,
-    212,
-    213,
-    214,
-    219,
-    221,
-    222,
-    228,
-    231,
-    232,
-    233,
-    234,
+from pulsegate.models.lab.ecg.splits import headers, records
+from pulsegate.models.lab.ecg.track import (
+    AF,
+    BEATING,
+    BEATS_KNOWN,
+    NOT_SINUS,
+    P_KNOWN,
+    RATE_HZ,
+    SINUS,
+    UNKNOWN,
+    VENTRICULAR,
+    Track,
 )
-MITDB_VALIDATION = (114, 118, 205, 215)
-MITDB_TRAINING = (101, 106, 108, 109, 112, 115, 116, 119, 122, 124, 201, 203, 207, 208, 209, 220, 223, 230)
-MITDB_PACED = (102, 104, 107, 217)
-STRIP_TEST_DIGITS, STRIP_VALIDATION_DIGITS, STRIP_TRAINING_DIGITS = "16", "2", "0345789"
-FOLDS = 2
-FOLDERS = ("mitdb", "noise", "cinc2017", "vfdb", "cinc2015", "afdb", "nsrdb")
 
 BEAT_CLASSES = (
-    dict.fromkeys("NLRBej", BeatClass.N)
+    dict.fromkeys("NLRBej/f", BeatClass.N)
     | dict.fromkeys("AaJSn", BeatClass.S)
     | dict.fromkeys("VrE", BeatClass.V)
-    | dict.fromkeys("FQ/f", UNKNOWN)
+    | dict.fromkeys("FQ", UNKNOWN)
 )
 VT_VF_RHYTHMS = ("(VT", "(VFL", "(VF", "(VFIB")
+RHYTHM_MARKS = (
+    dict.fromkeys(("(N", "(NSR", "(SBR", "(B", "(T", "(AB", "(PREX", "(BI"), SINUS)
+    | dict.fromkeys(("(SVTA", "(NOD", "(IVR", "(P", "(PM", "(VER"), NOT_SINUS | {Mark.BLOCKED_P: UNKNOWN})
+    | dict.fromkeys(("(AFIB", "(AFL"), AF)
+    | dict.fromkeys(("(VF", "(VFIB"), VENTRICULAR | {Mark.FIBRILLATION: 1})
+    | {"(VT": VENTRICULAR | {Mark.FIBRILLATION: 0}, "(VFL": VENTRICULAR}
+    | {"(ASYS": {Mark.VT_VF: 0, Mark.SINUS: 0}}
+)
+VERDICT_MARKS: dict[str, dict[int, int]] = {"N": SINUS, "A": AF, "O": {Mark.AF: 0}, "~": {Mark.VT_VF: 0}}
+LEAD_ORDER = ("MLII", "II", "I")
+PIECE_S = 37.0
 
-
-@dataclass(frozen=True)
-class Track:
-    """ECG at `RATE_HZ` with what is known about it."""
-
-    name: str
-    leads: Floats
-    """One column for each lead, the best first."""
-    beat_times_s: Floats
-    beat_classes: Ints
-    marks: Ints
-    """At `MARK_RATE_HZ`: 0, 1 or `UNKNOWN` for each `Mark`, and `BEATS_KNOWN`."""
-    verdict: str = ""
-    """A label for the whole track: N, A, O or ~ for a strip, and VT for one that ends in VT or VF."""
-
-    @classmethod
-    def unlabelled(cls, name: str, leads: Floats, verdict: str = "") -> "Track":
-        marks = np.full((len(leads) * MARK_RATE_HZ // RATE_HZ + 1, len(Mark) + 1), UNKNOWN, np.int8)
-        return cls(name, leads, np.empty(0), np.empty(0, int), marks, verdict)
-
-    @property
-    def duration_s(self) -> float:
-        return len(self.leads) / RATE_HZ
-
-    def mark(self, column: int, value: int, start_s: float = 0, end_s: float = 1e9) -> None:
-        self.marks[max(0, round(start_s * MARK_RATE_HZ)) : max(0, round(end_s * MARK_RATE_HZ)), column] = (
-            value
-        )
-
-    def cut(self, start_s: float, seconds: float) -> "Track":
-        first = int(start_s * MARK_RATE_HZ)
-        start_s = first / MARK_RATE_HZ
-        beats = slice(*np.searchsorted(self.beat_times_s, [start_s, start_s + seconds]))
-        return replace(
-            self,
-            leads=self.leads[round(start_s * RATE_HZ) : round((start_s + seconds) * RATE_HZ)],
-            beat_times_s=self.beat_times_s[beats] - start_s,
-            beat_classes=self.beat_classes[beats],
-            marks=self.marks[first : first + int(seconds * MARK_RATE_HZ) + 1].copy(),
-        )
-
-
-def nearest_beats(beats_s: Floats, times_s: Floats) -> Ints:
-    """For each time, the row of the nearest of some ascending beat times."""
-    return np.searchsorted((beats_s[1:] + beats_s[:-1]) / 2, times_s)
-
-
-def headers(folder: Path) -> list[Path]:
-    """Every record in a folder or under it."""
-    found = sorted(folder.rglob("*.hea"), key=lambda path: path.name)
-    if not found:
-        raise InputError(f"{folder} holds no WFDB records; docs/models.md lists the data that training needs")
-    return found
-
-
-def fold_of(name: str) -> int:
-    """The cross-validation fold of a vfdb or cinc2015 record: a fixed function of its number."""
-    return sum(int(digit) for digit in name if digit.isdigit()) % FOLDS
+# SNOMED codes, as the 2021 challenge uses them.
+AF_CODES = {"164889003", "164890007", "195080001", "426749004", "282825002"}
+SINUS_CODES = {"426783006", "426177001", "427084000", "427393009"}
+SVT_CODES = {"426761007", "713422000", "67198005", "233897008", "251166008"}
+PACED_CODES = {"10370003", "251268003", "251266004"}
+BLOCK_CODES = {"27885002", "195042002", "54016002", "426183003", "233917008", "251170000"}
+ECTOPY_CODES = {
+    "S": {"284470004", "63593006", "251173003", "251170000", "251164006"},
+    "V": {"164884008", "427172004", "17338001", "11157007", "251180001", "251182009"},
+}
 
 
 def rhythm_spans(record: Path, duration_s: float) -> Iterator[tuple[str, float, float]]:
@@ -128,7 +69,7 @@ def rhythm_spans(record: Path, duration_s: float) -> Iterator[tuple[str, float, 
         for note, at in zip(notes.aux_note, notes.sample, strict=True)
         if note.startswith("(")
     ]
-    for (rhythm, start_s), (_, end_s) in zip(changes, [*changes[1:], ("", duration_s)], strict=True):
+    for (rhythm, start_s), (_, end_s) in pairwise([*changes, ("", duration_s)]):
         yield rhythm, start_s, end_s
 
 
@@ -146,82 +87,190 @@ def table(path: Path) -> dict[str, list[str]]:
     return {row[0]: row[1:] for row in csv.reader(path.read_text().splitlines())}
 
 
+def fibrillation_spans(record: Path, duration_s: float) -> list[tuple[float, float]]:
+    """From each `[` to its `]`, or to the end."""
+    notes = wfdb.rdann(str(record.with_suffix("")), "atr")
+    starts_s, ends_s = (notes.sample[np.array(notes.symbol) == symbol] / notes.fs for symbol in "[]")
+    return [(start_s, min(ends_s[ends_s > start_s], default=duration_s)) for start_s in starts_s]
+
+
+def runs(flags: Bools, shortest: int) -> list[tuple[int, int]]:
+    """The first and the last row of each row of at least so many true flags."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
+    return [(first, end - 1) for first, end in edges if end - first >= shortest]
+
+
+def fast_runs(times_s: Floats, flags: Bools, shortest: int) -> list[tuple[float, float]]:
+    """Runs of flagged beats at over 100 a minute."""
+    return [
+        (times_s[first], times_s[last])
+        for first, last in runs(flags, shortest)
+        if times_s[last] - times_s[first] < 0.6 * (last - first)
+    ]
+
+
+def diagnoses(record: Path) -> set[str]:
+    line = re.search(r"Dx:(.*)", record.read_text())
+    return set(re.findall(r"\d+", line[1] if line else ""))
+
+
 def read_leads(record: Path) -> Floats:
     signals = wfdb.rdrecord(str(record.with_suffix("")))
     names = [name for name in signals.sig_name if name not in ("PLETH", "ABP", "RESP")]
-    names.sort(key=lambda name: name != "MLII")
-    leads = signals.p_signal[:, [signals.sig_name.index(name) for name in names[:2]]]
+    names.sort(key=lambda name: (*LEAD_ORDER, name).index(name))
+    leads = signals.p_signal[:, [signals.sig_name.index(name) for name in names[:4]]]
     ratio = Fraction(RATE_HZ, round(signals.fs))
-    leads = pd.DataFrame(leads).ffill().bfill().fillna(0).to_numpy()
+    if np.isnan(leads).any():
+        leads = pd.DataFrame(leads).ffill().bfill().fillna(0).to_numpy()
     leads = leads - np.median(leads, axis=0)
     resampled: Floats = resample_poly(leads, ratio.numerator, ratio.denominator, padtype="edge")
     return resampled.astype(np.float32)
 
 
-def arrhythmia_track(data: Path, number: int) -> Track:
-    record = data / "mitdb" / f"{number}.hea"
-    times_s, symbols = annotated_beats(record)
-    track = replace(
-        Track.unlabelled(record.stem, read_leads(record)),
-        beat_times_s=times_s,
-        beat_classes=np.array([BEAT_CLASSES[symbol] for symbol in symbols]),
-    )
-    track.marks[:] = (0, 0, 0, UNKNOWN, 1)
-    for rhythm, start_s, end_s in rhythm_spans(record, track.duration_s):
-        track.mark(Mark.AF, {"(AFIB": 1, "(AFL": UNKNOWN}.get(rhythm, 0), start_s, end_s)
-        if rhythm in VT_VF_RHYTHMS:
-            track.mark(Mark.VT_VF, 1 if end_s - start_s > 3 else UNKNOWN, start_s, end_s)
+def annotated_track(record: Path) -> Track:
+    """A record in which every beat has a class. Its rhythm notes count, or else what its beats show."""
+    track = _with_beats(record, "atr")
+    times_s, classes = track.beat_times_s, track.beat_classes
+    track.mark_all(BEATING | {Mark.NOISE: 0, BEATS_KNOWN: 1})
+    spans = list(rhythm_spans(record, track.duration_s))
+    if not spans:
+        _mark_by_beats(track)
+    for rhythm, start_s, end_s in spans:
+        track.mark_all(RHYTHM_MARKS.get(rhythm, {}), start_s, end_s)
         if rhythm == "(VFL":
             track.mark(BEATS_KNOWN, 0, start_s, end_s)
+    for value, shortest in ((UNKNOWN, 3), (1, 4)):
+        for start_s, end_s in fast_runs(times_s, classes == BeatClass.V, shortest):
+            track.mark_all({Mark.VT_VF: value, Mark.SINUS: 0}, start_s - 0.1, end_s + 0.3)
+    for row in np.flatnonzero(np.diff(times_s) > 1.5):
+        track.mark(Mark.STANDSTILL, UNKNOWN, times_s[row], times_s[row + 1])
+        if times_s[row + 1] - times_s[row] > 1.6 * (times_s[row] - times_s[row - 1]):
+            track.mark(Mark.BLOCKED_P, UNKNOWN, times_s[row], times_s[row + 1])
     return track
+
+
+def _mark_by_beats(track: Track) -> None:
+    """Nobody marks S beats inside AF, and steady normal beats at an ordinary rate are sinus rhythm."""
+    times_s, classes = track.beat_times_s, track.beat_classes
+    intervals_s = pd.Series(np.diff(times_s, prepend=np.nan))
+    normal_s = intervals_s.where((classes == BeatClass.N) & (np.roll(classes, 1) == BeatClass.N))
+    change = (normal_s.dropna().diff().abs() / normal_s).rolling(21, center=True, min_periods=6).median()
+    for first, last in runs((change < 0.045).to_numpy(), 10):
+        is_fast = intervals_s[first:last].median() < 0.52
+        track.mark_all({Mark.AF: 0} if is_fast else SINUS, times_s[first], times_s[last])
+    for time_s in times_s[classes == BeatClass.S]:
+        track.mark(Mark.AF, 0, time_s - 2, time_s + 2)
+    for first, last in runs(classes == BeatClass.S, 4):
+        track.mark(Mark.SINUS, 0, times_s[first], times_s[last])
+
+
+def p_wave_track(record: Path) -> Track:
+    """A QT Database record: some 30 beats have their P waves marked."""
+    notes = wfdb.rdann(str(record.with_suffix("")), "q1c")
+    p_times_s = notes.sample[np.array(notes.symbol) == "p"] / notes.fs
+    marked = _with_beats(record, "q1c")
+    has_classes = record.with_suffix(".atr").exists()
+    track = annotated_track(record) if has_classes else marked
+    if not has_classes:
+        track.beat_classes[:] = UNKNOWN
+    intervals_s = np.diff(marked.beat_times_s)
+    for first, last in runs(intervals_s < 1.3 * np.median(intervals_s), 3):
+        span_s = marked.beat_times_s[first], marked.beat_times_s[last + 1]
+        track.mark_all(BEATING | {BEATS_KNOWN: 1, P_KNOWN: 1}, *span_s)
+    return replace(track, p_times_s=p_times_s)
 
 
 def malignant_track(record: Path) -> Track:
+    """A vfdb record. Its `(N` only means that nothing malignant goes on."""
     track = Track.unlabelled(record.stem, read_leads(record))
     for rhythm, start_s, end_s in rhythm_spans(record, track.duration_s):
-        if rhythm not in ("(NOISE", "(HGEA"):
-            track.mark(Mark.VT_VF, rhythm in VT_VF_RHYTHMS, start_s, end_s)
         if rhythm in VT_VF_RHYTHMS:
-            track.mark(Mark.NOISE, 0, start_s, end_s)
+            track.mark_all(RHYTHM_MARKS[rhythm] | {Mark.NOISE: 0}, start_s, end_s)
+        elif rhythm == "(ASYS":
+            track.mark_all(RHYTHM_MARKS[rhythm], start_s, end_s)
+        elif rhythm not in ("(NOISE", "(HGEA"):
+            track.mark_all(BEATING | ({Mark.AF: 1} if rhythm == "(AFIB" else {}), start_s, end_s)
     return track
 
 
-def alarm_tracks(data: Path) -> list[Track]:
-    """The last 30 s before each intensive-care alarm that says whether there was VT or VF."""
-    alarms, tracks = table(data / "cinc2015" / "ALARMS.csv"), []
-    for record in headers(data / "cinc2015"):
-        kind, true = alarms[record.stem][0], alarms[record.stem][1] == "1"
-        whole = Track.unlabelled(record.stem, read_leads(record)[: 300 * RATE_HZ])
-        track = whole.cut(whole.duration_s - 28, 28)
-        if true and kind.startswith("Ventricular"):
-            tracks.append(replace(track, verdict="VT"))
-        elif kind.startswith("Ventricular") or kind == "Bradycardia" or not true:
-            track.mark(Mark.VT_VF, 0, 10)
-            tracks.append(track)
-    return tracks
+def fibrillation_track(record: Path) -> Track:
+    """A cudb record. It writes every beat as N, so a fast stretch before the VF may well be VT."""
+    track = _with_beats(record, "atr")
+    track.beat_classes[:] = UNKNOWN
+    times_s, spans = track.beat_times_s, fibrillation_spans(record, track.duration_s)
+    intervals_s = np.diff(times_s)
+    for first, last in runs(intervals_s < 2, 5):
+        track.mark_all({BEATS_KNOWN: 1, Mark.STANDSTILL: 0}, times_s[first], times_s[last + 1])
+    for first, last in runs((intervals_s < 2) & (intervals_s + np.roll(intervals_s, 1) > 0.85), 5):
+        track.mark_all(BEATING, times_s[first + 1], times_s[last])
+    spans += [span[1:] for span in rhythm_spans(record, track.duration_s) if span[0] == "(VT"]
+    for start_s, end_s in spans:
+        track.mark_all(VENTRICULAR | {Mark.NOISE: 0, BEATS_KNOWN: 0}, start_s, end_s)
+    return track
 
 
-def strip_tracks(data: Path, last_digits: str) -> list[Track]:
-    verdicts, tracks = table(data / "cinc2017" / "REFERENCE.csv"), []
-    for record in headers(data / "cinc2017"):
-        if record.stem[-1] in last_digits:
-            track = Track.unlabelled(record.stem, read_leads(record), verdicts[record.stem][0])
-            track.mark(Mark.VT_VF, UNKNOWN if track.verdict == "O" else 0)
-            track.mark(Mark.AF, {"A": 1, "~": UNKNOWN}.get(track.verdict, 0))
-            tracks.append(track)
-    return tracks
+def alarm_track(record: Path, kind: str, is_true: bool) -> Track | None:
+    """The last seconds before an intensive-care alarm, if it says whether there was VT or VF."""
+    whole = Track.unlabelled(record.stem, read_leads(record)[: 300 * RATE_HZ])
+    track = whole.cut(whole.duration_s - 24, 24)
+    if is_true and kind.startswith("Ventricular"):
+        return replace(track, verdict="VT")
+    if is_true and kind == "Asystole":
+        return None
+    track.mark(Mark.VT_VF, 0, 6)
+    if kind != "Bradycardia":
+        track.mark(Mark.STANDSTILL, 0, 6)
+    return None if is_true and kind == "Tachycardia" else track
+
+
+def hand_held_track(record: Path, verdict: str) -> Track:
+    track = Track.unlabelled(record.stem, read_leads(record), verdict)
+    track.mark_all(VERDICT_MARKS[verdict])
+    return track
+
+
+def clinic_track(record: Path) -> Track:
+    """A resting strip with a cardiologist's diagnoses."""
+    codes, track = diagnoses(record), Track.unlabelled(record.stem, read_leads(record))
+    if codes & AF_CODES:
+        track.mark_all(AF)
+    elif codes & (SVT_CODES | PACED_CODES):
+        track.mark_all(NOT_SINUS | {Mark.AF: UNKNOWN if codes & PACED_CODES else 0})
+    else:
+        track.mark_all(SINUS | {Mark.SINUS: 1 if codes & SINUS_CODES else UNKNOWN})
+    if codes & BLOCK_CODES:
+        track.mark_all({Mark.BLOCKED_P: UNKNOWN, Mark.SINUS: UNKNOWN, Mark.STANDSTILL: UNKNOWN})
+    named = "".join(letter for letter, known in ECTOPY_CODES.items() if codes & known)
+    return replace(track, ectopy=None if codes & SVT_CODES else named)
+
+
+def holter_pieces(record: Path, is_af: bool) -> list[Track]:
+    """Tape with no annotations, of which only the rhythm is known. A long record gives every other piece."""
+    track = Track.unlabelled(record.stem, read_leads(record))
+    track.mark_all(AF if is_af else {Mark.AF: 0})
+    starts_s = np.arange(0, track.duration_s - PIECE_S / 2, PIECE_S * (1 if is_af else 2))
+    return [track.cut(start_s, PIECE_S) for start_s in starts_s]
+
+
+def _with_beats(record: Path, extension: str) -> Track:
+    times_s, symbols = annotated_beats(record, extension)
+    return replace(
+        Track.unlabelled(record.stem, read_leads(record)),
+        beat_times_s=times_s,
+        beat_classes=np.array([BEAT_CLASSES[symbol] for symbol in symbols], int),
+    )
 
 
 def training_noise(data: Path) -> dict[str, Floats]:
     """The first half of each noise record; the second is for tests."""
-    records = {record.stem: read_leads(record) for record in headers(data / "noise")}
-    return {name: leads[: len(leads) // 2] for name, leads in records.items()}
+    noises = {record.stem: read_leads(record) for record in headers(data / "noise")}
+    return {name: leads[: len(leads) // 2] for name, leads in noises.items()}
 
 
 def interval_series(data: Path) -> tuple[Floats, Floats]:
     """Real beat intervals in seconds: of healthy sinus rhythm, and of AF."""
     sinus, fibrillation = [], []
-    for record in headers(data / "nsrdb")[::2]:
+    for record in records(data, "nsrdb", "training"):
         times_s, symbols = annotated_beats(record)
         normal = np.array(symbols) == "N"
         intervals_s = np.diff(times_s)

@@ -7,15 +7,25 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pulsegate.models.ecg.frames import BLOCK_DELAY, FRAME_DELAY_S, FRAME_S, FRAMES_PER_BLOCK, Mark
-from pulsegate.models.lab.ecg.corpus import BEATS_KNOWN, MARK_RATE_HZ, UNKNOWN, nearest_beats
+from pulsegate.models.ecg.frames import BLOCK_DELAY, FRAME_DELAY_S, FRAME_S, FRAMES_PER_BLOCK, BeatClass, Mark
 from pulsegate.models.lab.ecg.front_end import Capture
-from pulsegate.models.lab.ecg.layers import Convolution, Residuals, binary_loss, delayed
+from pulsegate.models.lab.ecg.layers import Convolution, Residuals, binary_loss, delayed, quick_arithmetic
+from pulsegate.models.lab.ecg.track import BEATS_KNOWN, MARK_RATE_HZ, P_KNOWN, UNKNOWN, nearest_beats
 from pulsegate.models.signal.conditioning import Conditioner, Preprocessing
 from pulsegate.models.signal.resample import BLOCK_S
 
 VERDICTS = ("", "N", "A", "O", "~", "VT")
 FRAMES_PER_CELL = 5
+MARK_WEIGHTS = {
+    Mark.VT_VF: 2.5,
+    Mark.NOISE: 0.7,
+    Mark.AF: 1.2,
+    Mark.STANDSTILL: 1.5,
+    Mark.DROPOUT: 1.5,
+    Mark.FIBRILLATION: 0.7,
+    Mark.SINUS: 0.6,
+    Mark.BLOCKED_P: 1.2,
+}
 
 
 class FrameNetwork(nn.Module):
@@ -30,7 +40,7 @@ class FrameNetwork(nn.Module):
         self.feedback = Convolution(context_width, width, 1)
         self.recall = Residuals(width, causal=(12,))
         self.merge = Residuals(width, centred=(6, 2, 1))
-        self.frame_head = Convolution(width, 5, 1)
+        self.frame_head = Convolution(width, 6, 1)  # The sixth finds P waves, only to teach the rest.
         self.block_hidden = Convolution(context_width, context_width, 2, stride=2)
         self.block_head = Convolution(context_width, len(Mark), 1)
 
@@ -46,7 +56,9 @@ class Example(NamedTuple):
     ecg: Tensor
     to_beat: Tensor
     """For each frame, how many frames away the nearest beat is; NaN where beats are not known."""
+    to_p: Tensor
     classes: Tensor
+    """Of the nearest beat. Inside VT and VF, whatever is taken for a beat is ventricular."""
     marks: Tensor
     filled: Tensor
     """The blocks that hold signal."""
@@ -73,10 +85,16 @@ def make_example(capture: Capture, preprocessing: Preprocessing, blocks: int) ->
     nearest = nearest_beats(beats_s, frame_s)
     to_beat = np.where(marks_at(frame_s)[:, BEATS_KNOWN] == 1, (beats_s[nearest] - frame_s) / FRAME_S, np.nan)
     to_beat[frame_s < -0.1] = 99
+    p_s = np.concatenate([[-99], track.p_times_s * capture.stretch, [9999]])
+    to_p = (p_s[nearest_beats(p_s, frame_s)] - frame_s) / FRAME_S
+    classes = np.pad(track.beat_classes, 1, constant_values=UNKNOWN)[nearest]
+    classes[np.isnan(to_beat)] = UNKNOWN
+    classes[np.isnan(to_beat) & (marks_at(frame_s)[:, Mark.VT_VF] == 1)] = BeatClass.V
     return Example(
         torch.from_numpy(conditioned.network_input[: round(blocks * BLOCK_S * preprocessing.rate_hz)]),
         torch.from_numpy(to_beat.astype(np.float32)),
-        torch.from_numpy(np.pad(track.beat_classes, 1, constant_values=UNKNOWN)[nearest]),
+        torch.from_numpy(np.where(marks_at(frame_s)[:, P_KNOWN] == 1, to_p, np.nan).astype(np.float32)),
+        torch.from_numpy(classes),
         torch.from_numpy(marks_at(block_s)[:, : len(Mark)].astype(np.float32)),
         torch.from_numpy((block_s > 0) & (block_s < track.duration_s * capture.stretch)),
         torch.tensor(VERDICTS.index(track.verdict)),
@@ -84,29 +102,29 @@ def make_example(capture: Capture, preprocessing: Preprocessing, blocks: int) ->
 
 
 def frame_losses(network: FrameNetwork, batch: Example) -> dict[str, Tensor]:
-    frames, marks = (
-        output[:, :, 0].transpose(1, 2) for output in network(batch.ecg.transpose(1, 2)[:, :, None])
-    )
+    with quick_arithmetic():
+        outputs = network(batch.ecg.transpose(1, 2)[:, :, None])
+    frames, marks = (output[:, :, 0].transpose(1, 2).float() for output in outputs)
     known = ~batch.to_beat.isnan()
     to_beat = batch.to_beat.nan_to_num(99)
     near = to_beat.abs() < 1.5
-    # A flat top with soft flanks forgives the few milliseconds by which annotations differ.
-    beat_target = (2.0 - to_beat.abs()).clamp(0, 1)
-    classed = near & (batch.classes != UNKNOWN)
-    mark_loss = binary_loss(marks, batch.marks) * (batch.marks != UNKNOWN)
+    classed = (near | (~known & (frames[..., 0] > -1))) & (batch.classes != UNKNOWN)
+    timing = functional.smooth_l1_loss(frames[..., 1][near], to_beat[near], beta=0.1, reduction="sum")
+    classes = functional.cross_entropy(frames[..., 2:5][classed], batch.classes[classed], reduction="sum")
+    mark_losses = (binary_loss(marks, batch.marks) * (batch.marks != UNKNOWN)).mean(dim=(0, 1))
     return {
-        "beat": 8 * (binary_loss(frames[..., 0], beat_target) * known).mean(),
-        "timing": 6
-        * functional.smooth_l1_loss(frames[..., 1][near], to_beat[near], beta=0.1, reduction="sum")
-        / known.numel(),
-        "class": 8
-        * functional.cross_entropy(frames[..., 2:][classed], batch.classes[classed], reduction="sum")
-        / known.numel(),
-        "vt_vf": 2 * mark_loss[..., Mark.VT_VF].mean(),
-        "noise": 0.7 * mark_loss[..., Mark.NOISE].mean(),
-        "af": 1.0 * mark_loss[..., Mark.AF].mean(),
+        "beat": 8 * _peak_loss(frames[..., 0], batch.to_beat),
+        "p": 2 * _peak_loss(frames[..., 5], batch.to_p),
+        "timing": 6 * timing / known.numel(),
+        "class": 12 * classes / known.numel(),
         "verdict": _verdict_loss(marks, batch),
-    }
+    } | {mark.name.lower(): weight * mark_losses[mark] for mark, weight in MARK_WEIGHTS.items()}
+
+
+def _peak_loss(logits: Tensor, frames_away: Tensor) -> Tensor:
+    """A flat top with soft flanks forgives the few milliseconds by which annotations differ."""
+    target = (2.0 - frames_away.nan_to_num(99).abs()).clamp(0, 1)
+    return (binary_loss(logits, target) * ~frames_away.isnan()).mean()
 
 
 def _verdict_loss(marks: Tensor, batch: Example) -> Tensor:
@@ -117,9 +135,10 @@ def _verdict_loss(marks: Tensor, batch: Example) -> Tensor:
     mean_noise = (marks[..., Mark.NOISE] * batch.filled).sum(dim=1) / count
     readable = verdict["N"] | verdict["A"] | verdict["O"]
     undisturbed = readable & (batch.marks[..., Mark.NOISE] != 1).all(dim=1)
-    vt_peak = marks[:, marks.shape[1] // 3 :, Mark.VT_VF].topk(3, dim=1).values.mean(dim=1)
+    late = marks[..., Mark.VT_VF].masked_fill(~batch.filled, -30)
+    vt_peak = late[:, marks.shape[1] // 3 :].topk(3, dim=1).values.mean(dim=1)
     return (
         1.3 * binary_loss(soft_peak[:, Mark.OTHER], verdict["O"].float()) * readable
         + 0.5 * binary_loss(mean_noise, verdict["~"].float()) * (verdict["~"] | undisturbed)
-        + 0.3 * functional.softplus(-vt_peak) * verdict["VT"]
+        + 0.5 * functional.softplus(-vt_peak) * verdict["VT"]
     ).mean()

@@ -1,11 +1,12 @@
 """Gradient training of the frame network, in phases that resume from checkpoints."""
 
+import hashlib
 import logging
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,8 +18,18 @@ from pulsegate.models.signal.conditioning import Preprocessing
 
 log = logging.getLogger(__name__)
 
-BATCH, BLOCKS, TRACK_S = 16, 75, 37.0
-STEPS_PER_CHECKPOINT, STEPS_PER_POOL = 250, 50
+
+class Shape(NamedTuple):
+    examples: int
+    blocks: int
+    track_s: float
+
+
+LONG, SHORT = Shape(16, 75, 37.0), Shape(40, 30, 13.0)
+SHORT_SHARES = {"clinic": 0.75, "invented": 0.17, "annotated": 0.08}
+SHORT_SHARE = 0.16
+"""Of the steps. Strips of 10 s get batches of their own, which teach it to decide soon after a start."""
+STEPS_PER_CHECKPOINT, POOL = 500, 160
 
 
 @dataclass(frozen=True)
@@ -41,14 +52,18 @@ def train_frames(
 ) -> FrameNetwork:
     """Train `network` in place. A run that is stopped and started again gives the same weights."""
     trainer = Trainer(network, phase.steps, phase.rate, weight_decay=0.04, last_share=phase.last_share)
-    path, done = work / f"{phase.name}.pt", 0
+    # A checkpoint is only ever taken up by a run with the same start, recipe, seed and data.
+    digest = hashlib.sha256(f"{phase} {preprocessing} {seed} {material.fingerprint}".encode())
+    for weights in network.parameters():
+        digest.update(weights.detach().numpy().tobytes())
+    path, done = work / f"{phase.name}-{digest.hexdigest()[:12]}.pt", 0
     parts = (network, *trainer.optimisers)
     if path.exists():
         done, states = torch.load(path)
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)  # type: ignore[attr-defined]
     for first in range(done, phase.steps, STEPS_PER_CHECKPOINT):
-        rng = np.random.default_rng([seed, zlib.crc32(phase.name.encode()), first])
+        rng = np.random.default_rng([seed, *phase.name.encode(), first])
         steps = range(first, min(first + STEPS_PER_CHECKPOINT, phase.steps))
         totals: Counter[str] = Counter()
         for step, batch in zip(steps, _batches(rng, material, phase, preprocessing), strict=False):
@@ -74,12 +89,25 @@ def frames_onnx(network: FrameNetwork, preprocessing: Preprocessing) -> bytes:
 def _batches(
     rng: np.random.Generator, material: Material, phase: Phase, preprocessing: Preprocessing
 ) -> Iterator[Example]:
-    """Making an example costs half as much as learning from it, so each is used twice, once upside down."""
+    long = _pooled(rng, material, phase.shares, LONG, preprocessing)
+    short = _pooled(rng, material, SHORT_SHARES, SHORT, preprocessing)
     while True:
-        captures = (material.draw(rng, phase.shares, TRACK_S) for _ in range(BATCH * STEPS_PER_POOL // 2))
-        examples = [make_example(capture, preprocessing, BLOCKS) for capture in captures]
+        yield next(short if rng.random() < SHORT_SHARE else long)
+
+
+def _pooled(
+    rng: np.random.Generator,
+    material: Material,
+    shares: Mapping[str, float],
+    shape: Shape,
+    preprocessing: Preprocessing,
+) -> Iterator[Example]:
+    """Making an example costs as much as learning from it, so each is used twice, once upside down."""
+    while True:
+        captures = (material.draw(rng, shares, shape.track_s) for _ in range(POOL))
+        examples = [make_example(capture, preprocessing, shape.blocks) for capture in captures]
         pool = Example(*map(torch.stack, zip(*examples, strict=True)))
         for _ in range(2):
-            for rows in rng.permutation(len(examples)).reshape(-1, BATCH):
+            for rows in rng.permutation(POOL).reshape(-1, shape.examples):
                 yield Example(*(column[rows] for column in pool))
             pool.ecg[..., :2] *= -1

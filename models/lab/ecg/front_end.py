@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import signal
 
-from pulsegate.common.arrays import Floats
+from pulsegate.common.arrays import Bools, Floats
 from pulsegate.models.ecg.frames import Mark
-from pulsegate.models.lab.ecg.corpus import BEATS_KNOWN, MARK_RATE_HZ, RATE_HZ, UNKNOWN, Track
+from pulsegate.models.lab.ecg.shapes import between, oscillation
+from pulsegate.models.lab.ecg.standstill import block_beats, can_block, fall_silent
+from pulsegate.models.lab.ecg.track import BEATS_KNOWN, MARK_RATE_HZ, P_KNOWN, RATE_HZ, UNKNOWN, Track
 from pulsegate.simulators.ad8232 import through_ad8232
 
 RMS_AT_0_DB = 1 / np.sqrt(8)
@@ -40,19 +42,31 @@ class FrontEnd:
     def capture(self, rng: np.random.Generator, track: Track, noisy_share: float = 0.6) -> Capture:
         """Edits the marks of `track`, which must be a cut of its own."""
         ecg = _lead(rng, track)
-        if not track.verdict and rng.random() < 0.08:
-            track = _fall_silent(rng, track, ecg)
-        if rng.random() < 0.12:
-            ecg *= _steps(rng, len(ecg), np.exp(rng.uniform(-1.5, 1.5, 3) * (0, 1, 1)))
+        if track.verdict in ("", "N") and (chance := rng.random()) < 0.22:
+            span_s = _span(rng, track, 3, 60)[:2] if rng.random() < 0.6 else (-9.0, 1e4)
+            if can_block(track):
+                track = replace(block_beats(rng, track, ecg, *span_s), verdict="")
+            elif chance < 0.06:
+                track = replace(fall_silent(rng, track, ecg, *span_s), verdict="")
+        height = _height(rng, len(ecg))
         noise = self._noise(rng, len(ecg), rng.random() < noisy_share)
-        _mark_noise(track, noise)
-        samples: Floats = ecg + noise + self._wander(rng, len(ecg))
-        if rng.random() < 0.1:
+        if rng.random() < 0.5:  # Noise that the same electrodes pick up shrinks with the ECG.
+            noise = noise * np.minimum(height, 1)
+        elif height.min() < 0.3:
+            noise = noise * rng.uniform(0.05, 0.5)
+        rhythmic: Floats | float = 0.0
+        if rng.random() < noisy_share / 4:
+            rhythmic = _switch_on(rng, track, self._rhythmic(rng, len(ecg)))
+        _mark_noise(track, noise / height + 0.25 * rhythmic)
+        samples: Floats = (ecg + rhythmic + self._wander(rng, len(ecg))) * height + noise
+        if track.verdict in ("", "N", "A") and rng.random() < 0.12:
+            track = _go_flat(rng, track, samples)
+        if rng.random() < 0.08:
             _jolt(rng, track, samples)
         samples = _amplify(rng, samples)
         faults = np.zeros(len(samples), np.uint8)
-        if rng.random() < 0.15:
-            _drop_out(rng, track, samples, faults)
+        if rng.random() < 0.12:
+            _lose_samples(rng, track, samples, faults)
         # A strip's verdict depends on its heart rate, so strips are hardly stretched.
         reach = 2 if track.verdict else 9
         rate_hz = RATE_HZ + 5 * rng.integers(-reach, reach + 1)
@@ -81,6 +95,17 @@ class FrontEnd:
                 rng, length, _at_db(rng.uniform(-14, 14, 4)) * (rng.random(4) < 0.5)
             )
         return noise + burst * _at_db(rng.triangular(-3, 5, 20))
+
+    def _rhythmic(self, rng: np.random.Generator, length: int) -> Floats:
+        """Brushing teeth, scratching or tremor as a wave, or running as the same tug again and again."""
+        if rng.random() < 0.75:
+            wave = oscillation(rng, length, between(rng, 2.0, 7.5), rng.choice((0.02, 0.15, 0.5)))
+            return wave * between(rng, 0.18, 1.5)
+        tug = signal.detrend(self._recorded(rng, "em", RATE_HZ)[: RATE_HZ // 2]) * np.hanning(RATE_HZ // 2)
+        steps = np.cumsum(RATE_HZ / between(rng, 1.6, 3.3) * rng.normal(1, 0.03, length // 50)).astype(int)
+        strengths = np.bincount(steps, rng.normal(1, 0.25, len(steps)), length)[:length]
+        tugs: Floats = signal.oaconvolve(strengths, tug / np.ptp(tug))[:length] * between(rng, 0.25, 1.6)
+        return tugs
 
     def _wander(self, rng: np.random.Generator, length: int) -> Floats | float:
         return self._recorded(rng, "bw", length) * _at_db(rng.uniform(3, 30)) if rng.random() < 0.4 else 0.0
@@ -114,9 +139,13 @@ def _colours() -> list[Floats]:
 
 
 def _lead(rng: np.random.Generator, track: Track) -> Floats:
-    """The first lead or a mix of two, in either polarity, with a QRS about 1 from peak to peak."""
-    angle = rng.uniform(-np.pi / 2, np.pi / 2) if track.leads.shape[1] > 1 and rng.random() < 0.6 else 0.0
-    ecg: Floats = track.leads @ np.array([np.cos(angle), np.sin(angle)])[: track.leads.shape[1]]
+    """A limb lead or a mix of two leads, in either polarity, with a QRS about 1 from peak to peak."""
+    leads = track.leads
+    if leads.shape[1] > 2:
+        first = int(rng.integers(2))
+        leads = leads[:, [first, int(rng.choice((1 - first, 2, leads.shape[1] - 1)))]]
+    angle = rng.uniform(-np.pi / 2, np.pi / 2) if leads.shape[1] > 1 and rng.random() < 0.6 else 0.0
+    ecg: Floats = leads @ np.array([np.cos(angle), np.sin(angle)])[: leads.shape[1]]
     if track.name != "invented":
         tenths = ecg[: len(ecg) // 300 * 300].reshape(-1, 10, 30)
         ecg /= np.median(np.ptp(tenths, axis=2).max(axis=1)) + 1e-4
@@ -144,34 +173,95 @@ def _span(
     )
 
 
-def _fall_silent(rng: np.random.Generator, track: Track, ecg: Floats) -> Track:
-    start_s, end_s, span = _span(rng, track, 3, 60) if rng.random() < 0.6 else (-1.0, 1e4, slice(None))
-    ecg[span] = np.median(ecg)
-    for column, value in ((Mark.VT_VF, 0), (Mark.AF, UNKNOWN), (BEATS_KNOWN, 1)):
-        track.mark(column, value, start_s, end_s)
-    for edge_s in (start_s, end_s):
-        track.mark(BEATS_KNOWN, 0, edge_s - 0.15, edge_s + 0.15)
-    kept = (track.beat_times_s < start_s) | (track.beat_times_s > end_s)
-    return replace(track, beat_times_s=track.beat_times_s[kept], beat_classes=track.beat_classes[kept])
+def _height(rng: np.random.Generator, length: int) -> Floats:
+    """Mostly steady. A change of posture, or an electrode that slips, changes it up to 25-fold."""
+    kind = rng.random()
+    if kind < 0.08:
+        return _steps(rng, length, np.exp(rng.uniform(-1.5, 1.5, 3) * (0, 1, 1)))
+    if kind < 0.16:
+        small = between(rng, 0.04, 0.3)
+        return _steps(rng, length, np.array([1, small, rng.choice((1, small, small))]))
+    return np.ones(length)
+
+
+def _switch_on(rng: np.random.Generator, track: Track, wave: Floats) -> Floats:
+    """A rhythmic artefact for a while. It looks like VT, but the beats go on through it."""
+    is_on = np.array([0, 1, rng.random() < 0.5]) if rng.random() < 0.35 else rng.random(3) < 0.8
+    strength = _steps(rng, len(wave), is_on * 1.0)
+    by_mark = np.resize(strength[:: RATE_HZ // MARK_RATE_HZ], len(track.marks))
+    # With no beats to go on through it, nothing tells it from VF.
+    hidden = (by_mark > 0.05) & (_is_silent(track) | (track.marks[:, Mark.VT_VF] == 1))
+    track.marks[np.ix_(hidden, [Mark.VT_VF, Mark.FIBRILLATION, Mark.STANDSTILL, Mark.NOISE])] = UNKNOWN
+    track.marks[np.ix_(by_mark > 0.05, np.array([Mark.BLOCKED_P, P_KNOWN]))] = UNKNOWN
+    rhythmic: Floats = wave * strength
+    return rhythmic
+
+
+def _since_and_until_beat_s(track: Track) -> tuple[Floats, Floats]:
+    times_s = np.arange(len(track.marks)) / MARK_RATE_HZ
+    beats_s = np.concatenate([[-99], track.beat_times_s, [1e9]])
+    after = np.searchsorted(beats_s, times_s)
+    return times_s - beats_s[after - 1], beats_s[after] - times_s
+
+
+def _is_silent(track: Track) -> Bools:
+    since_s, until_s = _since_and_until_beat_s(track)
+    listed = (track.marks[:, BEATS_KNOWN] == 1) & (track.marks[:, Mark.VT_VF] == 0)
+    silent: Bools = listed & (since_s > 1.2) & (until_s > 1.2)
+    return silent
 
 
 def _mark_noise(track: Track, noise: Floats) -> None:
     """Noise is what hides beats, or what could hide them where there are none."""
-    marks = track.marks
-    times_s = np.arange(len(marks)) / MARK_RATE_HZ
+    marks, silent, (since_s, _) = track.marks, _is_silent(track), _since_and_until_beat_s(track)
     power = _power_by_second(noise)
-    snr_db = -10 * np.log10(np.interp(times_s, np.arange(len(power)) + 0.5, power) / RMS_AT_0_DB**2 + 1e-9)
-    beats_s = np.concatenate([[-99], track.beat_times_s, [1e9]])
-    after = np.searchsorted(beats_s, times_s)
-    since_s, until_s = times_s - beats_s[after - 1], beats_s[after] - times_s
-    known = (marks[:, BEATS_KNOWN] == 1) & (marks[:, Mark.VT_VF] != 1)
-    silent = known & (since_s > 1.5) & (until_s > 1.5)
+    by_mark = np.interp(np.arange(len(marks)) / MARK_RATE_HZ, np.arange(len(power)) + 0.5, power)
+    snr_db = -10 * np.log10(by_mark / RMS_AT_0_DB**2 + 1e-9)
+    # P waves or spikes with nothing after them show a standstill by themselves, long after the last beat.
+    shows_itself = (marks[:, Mark.STANDSTILL] == 1) | (marks[:, Mark.BLOCKED_P] != 0)
+    is_forgotten = silent & (since_s > FORGOTTEN_AFTER_S) & ~shows_itself
+    is_doubtful = silent & (since_s > FORGOTTEN_AFTER_S - 3) & ~(shows_itself & (snr_db > 22))
+    marks[~silent & (marks[:, Mark.STANDSTILL] == 1), Mark.STANDSTILL] = UNKNOWN
+    marks[silent, Mark.STANDSTILL] = 1
     marks[snr_db < np.where(silent, 15, 3), Mark.NOISE] = UNKNOWN
-    marks[snr_db < np.where(silent, 8, -4), Mark.NOISE] = 1
-    marks[silent & (since_s > FORGOTTEN_AFTER_S - 3) & (marks[:, Mark.NOISE] == 0), Mark.NOISE] = UNKNOWN
-    marks[silent & (since_s > FORGOTTEN_AFTER_S), Mark.NOISE] = 1
-    marks[(snr_db < -4) & (marks[:, Mark.VT_VF] == 1), Mark.VT_VF] = UNKNOWN
-    marks[(snr_db < -4) | silent, Mark.AF] = UNKNOWN
+    marks[np.ix_(is_doubtful | (silent & (snr_db < 15)), [Mark.NOISE, Mark.STANDSTILL])] = UNKNOWN
+    is_hidden = (snr_db < np.where(silent, 8, -4)) | is_forgotten
+    marks[is_hidden, Mark.NOISE], marks[is_hidden & ~is_forgotten, Mark.STANDSTILL] = 1, 0
+    marks[np.ix_((snr_db < -4) & (marks[:, Mark.VT_VF] == 1), [Mark.VT_VF, Mark.FIBRILLATION])] = UNKNOWN
+    marks[np.ix_((snr_db < -4) | silent, [Mark.AF, Mark.SINUS])] = UNKNOWN
+    marks[(snr_db < 12) & (marks[:, Mark.BLOCKED_P] == 1), Mark.BLOCKED_P] = UNKNOWN
+    marks[snr_db < 12, P_KNOWN] = 0
+
+
+def _go_flat(rng: np.random.Generator, track: Track, samples: Floats) -> Track:
+    """The trace goes flat, and nothing but its beginning tells why.
+
+    A jolt or a beat that fades shows that contact was lost. Without either, the heart has stopped.
+    """
+    start_s = rng.uniform(2, max(2.1, track.duration_s - 3))
+    end_s, times_s = start_s + between(rng, 3, 40), np.arange(len(samples)) / RATE_HZ
+    fading_s = track.beat_times_s[(track.beat_times_s < start_s - 0.1)][-1:]
+    kind = rng.choice(("jolt", "fade", "stop"), p=(0.33, 0.17, 0.5))
+    kind = "stop" if kind == "fade" and not (len(fading_s) and start_s - fading_s[0] < 1.2) else kind
+    out_s, back_s = between(rng, 0.01, 0.25), between(rng, 0.02, 0.25 if kind == "stop" else 3)
+    if kind == "fade":
+        out_s = (start_s - fading_s[0]) / rng.uniform(0.1, 0.5)
+    left = between(rng, 0.001, 0.02) * (kind != "stop" and rng.random() < 0.5)
+    share = np.interp(times_s, [start_s - out_s, start_s, end_s, end_s + back_s], [1, left, left, 1])
+    level = np.median(samples) + rng.normal(0, 0.15) * (rng.random() < 0.6)
+    samples[:] = level + (samples - level) * share + rng.normal(0, between(rng, 0.0005, 0.02), len(samples))
+    if kind == "jolt":
+        after_s = np.maximum(times_s - start_s + out_s, 0)
+        rise = 1 - np.exp(-after_s / between(rng, 0.004, 0.25))
+        decay = np.exp(-after_s / between(rng, 0.8, 6)) * np.cos(after_s * rng.uniform(0, 0.9))
+        samples += rng.choice((-1, 1)) * between(rng, 1.0, 10) * rise * decay
+    track.mark_all(dict.fromkeys(range(track.marks.shape[1]), UNKNOWN), start_s - out_s * 0.7, end_s + back_s)
+    track.mark_all({Mark.VT_VF: 0, BEATS_KNOWN: int(left == 0)}, start_s + 0.2, end_s)
+    is_lost = int(kind != "stop")
+    told = {Mark.DROPOUT: is_lost, Mark.NOISE: is_lost, Mark.STANDSTILL: 1 - is_lost}
+    track.mark_all(told, start_s + (0.2 if is_lost else 0.8), min(end_s, start_s + FORGOTTEN_AFTER_S - 3))
+    track.mark(Mark.NOISE, 1, start_s + FORGOTTEN_AFTER_S, end_s)
+    return track.keep_beats((track.beat_times_s < start_s) | (track.beat_times_s > end_s))
 
 
 def _jolt(rng: np.random.Generator, track: Track, samples: Floats) -> None:
@@ -183,6 +273,7 @@ def _jolt(rng: np.random.Generator, track: Track, samples: Floats) -> None:
             samples[span] = height
             track.marks[max(0, round(start_s * MARK_RATE_HZ)) : round(end_s * MARK_RATE_HZ)] = UNKNOWN
         else:
+            track.mark(Mark.DROPOUT, UNKNOWN, start_s, start_s + 1)
             part = samples[span]
             part += height * np.exp(-np.arange(len(part)) / RATE_HZ * rng.choice((0, 0, 4)))
 
@@ -206,7 +297,7 @@ def _device_filters() -> list[Floats]:
     return [signal.butter(1, band, "bandpass", fs=RATE_HZ, output="sos") for band in bands]
 
 
-def _drop_out(rng: np.random.Generator, track: Track, samples: Floats, faults: NDArray[np.uint8]) -> None:
+def _lose_samples(rng: np.random.Generator, track: Track, samples: Floats, faults: NDArray[np.uint8]) -> None:
     for _ in range(rng.integers(1, 4)):
         start_s, end_s, span = _span(rng, track, 0.005, 15)
         faults[span] = 1

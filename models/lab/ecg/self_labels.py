@@ -1,4 +1,4 @@
-"""Model-labelled beats for strips that have only a verdict. They bring thousands of people into training."""
+"""Model-labelled beats for strips that have only a diagnosis. They bring thousands of people."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from pulsegate.common.arrays import Floats, Ints
 from pulsegate.models.ecg.frames import BLOCK_DELAY, BeatClass, FrameScanner, Mark, Network, sigmoid
-from pulsegate.models.lab.ecg.corpus import BEATS_KNOWN, RATE_HZ, UNKNOWN, Track
+from pulsegate.models.lab.ecg.track import BEATING, BEATS_KNOWN, RATE_HZ, UNKNOWN, Track
 from pulsegate.models.signal.conditioning import Conditioner, Preprocessing
 from pulsegate.models.signal.resample import BLOCK_S
 
@@ -29,15 +29,21 @@ def label_beats(track: Track, network: Network, preprocessing: Preprocessing) ->
     times_s = found.time_s[sure]
     labelled = replace(track, marks=track.marks.copy(), beat_times_s=times_s)
     labelled.mark(BEATS_KNOWN, 1, 0.3, track.duration_s - 0.4)
-    labelled.mark(Mark.NOISE, 0)
+    labelled.mark_all({Mark.NOISE: 0} | BEATING)
     noisy_s = (np.flatnonzero(sigmoid(marks[:, Mark.NOISE]) > 0.6) + 0.5 - BLOCK_DELAY) * BLOCK_S
     doubts_s = np.concatenate([found.time_s[~sure], noisy_s])
     for time_s in doubts_s:
         labelled.mark(BEATS_KNOWN, 0, time_s - 0.35, time_s + 0.35)
-        labelled.mark(Mark.NOISE, UNKNOWN, time_s - 1.2, time_s + 1.2)
+        labelled.mark_all(dict.fromkeys((Mark.NOISE, Mark.DROPOUT), UNKNOWN), time_s - 1.2, time_s + 1.2)
+    if track.marks[0, Mark.VT_VF] == UNKNOWN:
+        for time_s in (np.flatnonzero(marks[:, Mark.VT_VF] > -1) + 0.5 - BLOCK_DELAY) * BLOCK_S:
+            labelled.mark(Mark.VT_VF, UNKNOWN, time_s - 1, time_s + 1)
     intervals_s = np.diff(times_s)
     for row in np.flatnonzero(intervals_s > 1.7 * np.median(intervals_s)):  # A beat may have been missed.
-        labelled.mark(BEATS_KNOWN, 0, times_s[row] + 0.2, times_s[row + 1] - 0.2)
+        unsure = dict.fromkeys((BEATS_KNOWN, Mark.STANDSTILL, Mark.DROPOUT, Mark.BLOCKED_P), UNKNOWN)
+        labelled.mark_all(unsure, times_s[row] + 0.2, times_s[row + 1] - 0.2)
+    for span_s in ((0.0, times_s[0] - 1.5), (times_s[-1] + 1.5, track.duration_s)):
+        labelled.mark_all(dict.fromkeys((*BEATING, Mark.NOISE, BEATS_KNOWN), UNKNOWN), *span_s)
     classes = _classes(track, times_s, found.class_logits[sure].argmax(axis=1))
     if len(doubts_s):
         classes[(np.abs(times_s[:, None] - doubts_s).min(axis=1) < 1.2) & (classes != BeatClass.N)] = UNKNOWN
@@ -54,13 +60,14 @@ def _classes(track: Track, times_s: Floats, predicted: Ints) -> Ints:
     change = before / np.append(np.nan, before[:-1])
     early = (before < 0.85) & (change < 0.85) & (after > 1.0)
     steady = np.median(np.abs(intervals - 1)) < 0.07
+    is_af, is_plain = track.marks[0, Mark.AF] == 1, track.verdict == "N" or track.ectopy == ""
+    may_hold = {"N": "", "A": "V"}.get(track.verdict, "SV") if track.ectopy is None else track.ectopy
     classes = np.full(len(times_s), UNKNOWN)
-    on_time = (before > 0.92) | (track.verdict == "A") | ((track.verdict == "N") & ~early & (before > 0.8))
-    classes[on_time & ((likeness > 0.85) | (track.verdict == "N")) & (np.median(likeness) > 0.85)] = (
-        BeatClass.N
-    )
-    if track.verdict == "O" and steady:
-        classes[early & (likeness > 0.9)] = BeatClass.S
-    if track.verdict != "N" and np.median(likeness) > 0.9:
-        classes[(before < 0.9) & (after > 1.0) & (likeness < 0.7) & (predicted == BeatClass.V)] = BeatClass.V
+    on_time = (before > 0.92) | is_af | (is_plain & ~early & ~(before < 0.8))
+    classes[on_time & ((likeness > 0.85) | is_plain) & (np.median(likeness) > 0.85)] = BeatClass.N
+    if "S" in may_hold and not is_af and (steady or track.ectopy):
+        classes[early & (likeness > (0.6 if track.ectopy == "S" else 0.9))] = BeatClass.S
+    if "V" in may_hold and np.median(likeness) > 0.9:
+        is_odd = (before < 0.9) & (after > 1.0) & (likeness < 0.7)
+        classes[is_odd & ((predicted == BeatClass.V) | (track.ectopy == "V"))] = BeatClass.V
     return classes

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pulsegate.common.arrays import Floats
-from pulsegate.models.ecg.frames import BeatClass
-from pulsegate.models.lab.ecg.corpus import RATE_HZ, Track
+from pulsegate.models.ecg.frames import BeatClass, Mark
+from pulsegate.models.lab.ecg.track import MARK_RATE_HZ, RATE_HZ, Track
 from pulsegate.simulators.traits import Traits
 from pulsegate.simulators.waves import Wave
 
@@ -24,6 +24,8 @@ class Person:
     ectopic_p_wave: Floats
     normal: Floats
     ventricular: list[Floats]
+    is_wide: bool
+    """The normal beat could pass for a ventricular one."""
 
 
 class ShapeBank:
@@ -39,12 +41,13 @@ class ShapeBank:
         at = np.round(track.beat_times_s * RATE_HZ).astype(int)
         gaps_s = np.diff(track.beat_times_s, prepend=0, append=track.duration_s)
         roomy = gaps_s[1:] > 0.72
-        normal = at[(track.beat_classes == BeatClass.N) & roomy & (gaps_s[:-1] > 0.72)][:200]
+        is_sinus = track.marks[(track.beat_times_s * MARK_RATE_HZ).astype(int), Mark.SINUS] != 0
+        normal = at[(track.beat_classes == BeatClass.N) & is_sinus & roomy & (gaps_s[:-1] > 0.72)][:200]
         ventricular = at[(track.beat_classes == BeatClass.V) & roomy & (gaps_s[:-1] > 0.42)]
         ventricular = ventricular[:: len(ventricular) // most_ventricular + 1]
         span = np.arange(-BEFORE, AFTER)
-        for lead in track.leads.T:
-            if len(normal) > 8 and track.verdict != "A":
+        for lead in track.leads.T[:3]:
+            if len(normal) > 5:
                 self._normal += [np.median(lead[normal[:, None] + span], axis=0)] * copies
             self._ventricular += [_isolate(lead[beat + span], -0.13, 0.52) for beat in ventricular]
 
@@ -52,12 +55,14 @@ class ShapeBank:
         traits = _wild_traits(rng)
         if rng.random() < 0.7:
             beat = self._normal[rng.integers(len(self._normal))]
-            normal, p_wave = _isolate(beat, -0.085, 0.56), _isolate(beat, -0.31, -0.07)
+            onset_s = qrs_onset_s(beat)
+            normal, p_wave = _isolate(beat, onset_s - 0.02, 0.56), _isolate(beat, -0.31, onset_s)
         else:
             normal = _draw(traits.narrow_complex(0, 0.85, 1))
             p_wave = _draw(traits.p_wave(0, 0.85, ectopic=False))
         height = np.ptp(normal[np.abs(TIMES_S) < 0.1])
         normal, p_wave = normal / height, p_wave / height * rng.uniform(0.6, 1.6)
+        p_wave = p_wave / max(1.0, np.ptp(p_wave) / 0.3)
         if rng.random() < 0.15:
             normal = normal + _draw(
                 [
@@ -69,17 +74,20 @@ class ShapeBank:
                     )
                 ]
             )
-        if rng.random() < 0.16:  # A beat with a bundle branch block is still a normal one.
+        width = rng.random()
+        if width < 0.14:  # A beat with a bundle branch block is still a normal one.
             normal = warp(normal, rng.uniform(1.2, 2.0), 1.05)
+        elif width < 0.2:
+            normal = self._ventricular_shape(rng, normal)
+            normal = normal / (np.ptp(normal[np.abs(TIMES_S) < 0.12]) + 1e-6)
         if rng.random() < 0.15:
             p_wave = np.roll(p_wave, -rng.integers(0, 10))
         other_focus = _draw(traits.p_wave(rng.uniform(-0.03, 0.02), 0.85, ectopic=True)) * rng.uniform(
             -1.5, 1.8
         )
         ectopic_p_wave = other_focus + p_wave * rng.uniform(-0.5, 0.6)
-        return Person(
-            p_wave, ectopic_p_wave, normal, [self._ventricular_shape(rng, normal) for _ in range(2)]
-        )
+        ventricular = [self._ventricular_shape(rng, normal) for _ in range(2)]
+        return Person(p_wave, ectopic_p_wave, normal, ventricular, is_wide=width < 0.2)
 
     def _ventricular_shape(self, rng: np.random.Generator, normal: Floats) -> Floats:
         kind = rng.random()
@@ -110,6 +118,49 @@ def warp(shape: Floats, qrs_stretch: float, t_stretch: float) -> Floats:
     )
     warped: Floats = np.interp(TIMES_S, warped_s, shape, 0, 0) * np.clip((TIMES_S[-1] - TIMES_S) / 0.06, 0, 1)
     return warped
+
+
+def qrs_onset_s(beat: Floats) -> float:
+    """The last calm moment ahead of the QRS, so that none of it is taken for a P wave."""
+    slopes = np.abs(beat[4:] - beat[:-4])
+    is_calm = (slopes < 0.04 * slopes.max()) & (TIMES_S[2:-2] > -0.15) & (TIMES_S[2:-2] < -0.06)
+    return float(TIMES_S[2:-2][is_calm].max(initial=-0.15))
+
+
+def pacing_spike(rng: np.random.Generator) -> Floats:
+    """As a recorder sees it: a few milliseconds, and often a slow tail the other way."""
+    after_s = TIMES_S - rng.uniform(0, 1 / RATE_HZ)
+    spike: Floats = np.exp(-0.5 * (after_s / rng.uniform(0.002, 0.005)) ** 2)
+    tail = (after_s > 0.005) * np.exp(-np.abs(after_s) / rng.uniform(0.008, 0.09))
+    spike -= tail * rng.choice((0, rng.uniform(0, 0.3)))
+    scaled: Floats = spike * rng.choice((-1, 1)) * np.exp(rng.uniform(-1.2, 1.6))
+    return scaled
+
+
+def add_shape(trace: Floats, time_s: float, shape: Floats) -> None:
+    first = round(time_s * RATE_HZ) - BEFORE
+    place = trace[max(first, 0) : max(first + len(shape), 0)]
+    place += shape[max(-first, 0) :][: len(place)]
+
+
+def oscillation(rng: np.random.Generator, length: int, rate_hz: float, disorder: float) -> Floats:
+    """A wave of about unit height that wanders in pace, height and shape."""
+    times_s = np.arange(length) / RATE_HZ
+
+    def drift(every_s: float) -> Floats:
+        knots = np.arange(length / RATE_HZ / every_s + 2)
+        return np.interp(times_s / every_s, knots, rng.normal(0, disorder, len(knots)))
+
+    phase = 2 * np.pi * np.cumsum(rate_hz * np.exp(0.2 * drift(0.25))) / RATE_HZ
+    wave = np.sin(phase) + rng.uniform(0, 0.5) * np.sin(2 * phase + rng.uniform(0, 6) + drift(0.5))
+    wave += rng.uniform(0, 0.55) ** 2 * np.sin(3 * phase + rng.uniform(0, 6))
+    swaying: Floats = np.exp(0.35 * drift(0.4)) * wave
+    return swaying
+
+
+def between(rng: np.random.Generator, low: float, high: float) -> float:
+    """Evenly on a scale of ratios."""
+    return float(low * (high / low) ** rng.random())
 
 
 def _isolate(beat: Floats, start_s: float, end_s: float) -> Floats:

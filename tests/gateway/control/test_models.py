@@ -61,9 +61,9 @@ def test_an_update_leaves_the_users_other_bundles_in_force(device, tmp_path):
     assert device.control.models.versions == {"mfo-tcnn": "2", "eho-rbm": SHIPPED, "background": "own"}
 
 
-def with_level_reference(**arrays):
+def with_name_reference(**arrays):
     files = bundles.shipped("eho-rbm")
-    return bundles.with_reference(files, "level", bundles.reference_of(files, "level") | arrays)
+    return bundles.with_reference(files, "name", bundles.reference_of(files, "name") | arrays)
 
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the memory limit")
@@ -72,9 +72,9 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enfo
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: with_level_reference(probabilities=np.zeros((1, 3))), "for its reference input"),
-        (lambda: with_level_reference(features=np.array([print])), "allow_pickle"),
-        (lambda: with_level_reference(padding=np.zeros(2**25, np.uint8)), "unpack to more than"),
+        (lambda: with_name_reference(probabilities=np.zeros((1, 6))), "for its reference input"),
+        (lambda: with_name_reference(features=np.array([print])), "allow_pickle"),
+        (lambda: with_name_reference(padding=np.zeros(2**25, np.uint8)), "unpack to more than"),
         (lambda: bundles.shipped("background", name="eho-rbm"), "for the task table"),
         (bundles.blind, "finds 0 beats"),
         (bundles.endless, "more than 2 s of CPU"),
@@ -133,7 +133,7 @@ def test_power_cuts_do_not_roll_back_a_model_that_has_lasted(device):
     assert version_on(device) == "2"
 
 
-@pytest.mark.parametrize("damaged", ["*/level.onnx", RECORD_NAME])
+@pytest.mark.parametrize("damaged", ["*/name.onnx", RECORD_NAME])
 def test_after_damage_on_the_card_the_installed_models_run(device, damaged):
     device.send(update("2"))
     next((device.state_dir / "models").glob(damaged)).write_bytes(bytes(9))
@@ -146,10 +146,10 @@ def test_after_damage_on_the_card_the_installed_models_run(device, damaged):
 def test_no_damage_to_a_graph_hurts_the_gateway(device):
     chance, files = random.Random(1), bundles.shipped("eho-rbm")
     for _ in range(3):
-        graph = bytearray(files["level.onnx"])
+        graph = bytearray(files["name.onnx"])
         for _ in range(20):
             graph[chance.randrange(len(graph))] = chance.randrange(256)
-        command = UpdateModel.from_files(bundles.with_graph(files, "level", bytes(graph)))
+        command = UpdateModel.from_files(bundles.with_graph(files, "name", bytes(graph)))
         assert "failed its trial" in device.send(command).detail
     assert not device.requests
 

@@ -66,11 +66,13 @@ def test_only_positive_evidence_clears_a_high_alarm_or_lowers_it(path, sight):
     assert path.run(9) == {}
 
 
-@pytest.mark.parametrize(("sight", "stays"), [(Sight.NONE, False), (Sight.ABSENT, True)])
-def test_a_person_ends_only_an_alarm_that_nothing_can_see(path, sight, stays):
+@pytest.mark.parametrize("sight", [Sight.NONE, Sight.ABSENT])
+def test_a_person_ends_an_alarm_that_cannot_be_ruled_out_but_not_one_that_goes_on(path, sight):
     path.run(2, VT)
+    assert path.run(60, sight=sight) == {"vt_vf": 2}
     path.alarms.acknowledge(path.said[0].id, path.now_s)
-    assert bool(path.run(60, sight=sight)) == stays
+    assert path.run(60, VT) == {"vt_vf": 2}
+    assert path.run(60, sight=sight) == {}
 
 
 def test_one_event_makes_one_alarm(path):

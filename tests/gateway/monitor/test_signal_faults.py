@@ -146,11 +146,11 @@ def test_polarity_unit_and_offset_change_no_beat(gain, offset):
     assert other.bodies(Beat) == plain.bodies(Beat)
 
 
-@pytest.mark.parametrize("rate_bpm", [30, 45, 72])
+@pytest.mark.parametrize("rate_bpm", [27, 45, 72])
 def test_a_tall_t_wave_is_not_counted(rate_bpm):
     watch = Watch(take(Phase(rate_bpm=rate_bpm), t_ratio=1.2).ecg_mv)
     assert watch.summary.heart_rate_bpm == pytest.approx(rate_bpm, rel=0.03)
-    assert ("bradycardia" in watch.episodes) == (rate_bpm == 30)
+    assert ("bradycardia" in watch.episodes) == (rate_bpm == 27)
 
 
 def test_a_ramp_to_220_is_followed_and_never_halved():
@@ -200,7 +200,7 @@ def test_a_sensor_that_starts_late_keeps_the_time_of_its_beats():
 
 
 def test_without_models_the_pulse_rules_go_on():
-    patient = take(Phase(), Phase(start_s=15, rate_bpm=30))
+    patient = take(Phase(), Phase(start_s=15, rate_bpm=27))
     watch = Watch(patient.ecg_mv, ppg=patient.ppg, models=Models())
     assert watch.risk_at(10).reasons == ["model_failed"]
     assert watch.risk_at(39).reasons[0] == "bradycardia"

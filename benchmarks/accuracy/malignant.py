@@ -1,0 +1,114 @@
+"""VT, VF and asystole, and intensive-care alarms, each scored by the models that left its fold out."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.accuracy.harness import Run, first_lead, percent, spans_at, spans_of, within
+from pulsegate.analysis import Analysis
+from pulsegate.gateway.monitor import Monitor, load_models
+from pulsegate.gateway.protocol.messages import Alarm, Risk
+from pulsegate.models.lab.ecg import corpus, splits
+from pulsegate.sensors.chunks import Waveform
+
+VENTRICULAR = ("vt_vf", "ventricular_run")
+ANSWERS = {
+    "Asystole": ("asystole",),
+    "Bradycardia": ("bradycardia", "asystole"),
+    "Tachycardia": ("tachycardia", "vt_vf"),
+    "Ventricular_Tachycardia": VENTRICULAR,
+    "Ventricular_Flutter_Fib": ("vt_vf",),
+}
+INTENSIVE_CARE_LIMITS = "bradycardia_bpm = 40\ntachycardia_bpm = 140"
+LAST_S = 16
+Results = list[tuple[Path, Analysis]]
+
+
+def report(run: Run, models_by_fold: dict[int, Path]) -> None:
+    def analyze(name: str, limits: str = "") -> Results:
+        results: Results = []
+        for fold, models in models_by_fold.items():
+            records = [one for one in splits.headers(run.data / name) if splits.fold_of(one.stem) == fold]
+            results += zip(records, replace(run, models=models).analyze(records, limits), strict=True)
+        return results
+
+    malignant = analyze("vfdb")
+    _report_by_second(malignant)
+    _report_starts_in_asystole(malignant, models_by_fold)
+    _report_fibrillation(analyze("cudb"))
+    _report_intensive_care(run.data, analyze("cinc2015", INTENSIVE_CARE_LIMITS))
+
+
+def _report_by_second(results: Results) -> None:
+    counts = {}
+    for record, analysis in results:
+        seconds = np.arange(0.5, analysis.duration_s)
+        rhythms = list(corpus.rhythm_spans(record, analysis.duration_s))
+        true = within(seconds, [span[1:] for span in rhythms if span[0] in corpus.VT_VF_RHYTHMS])
+        other = ~true & ~within(seconds, [span[1:] for span in rhythms if span[0] == "(NOISE"])
+        claimed, high = (
+            within(seconds, spans_of(analysis, *VENTRICULAR)),
+            within(seconds, spans_at(analysis, 2)),
+        )
+        counts[record.stem] = [
+            int(mask.sum()) for mask in (true & ~claimed, other & claimed, true, other, true & high)
+        ]
+    missed, false, true_s, other_s, high_s = np.sum(list(counts.values()), axis=0)
+    worst = sorted(((name, row[:2]) for name, row in counts.items()), key=lambda item: -sum(item[1]))[:5]
+    print(f"vfdb by second: Se {percent(true_s - missed, true_s)}, Sp {percent(other_s - false, other_s)}")
+    print(f"  high for {percent(high_s, true_s)}; most seconds missed and false in {worst}")
+
+
+def _report_starts_in_asystole(results: Results, models_by_fold: dict[int, Path]) -> None:
+    """A minute from each quarter minute of asystole on, with the scale unknown."""
+    starts, low, untold = 0, [], []
+    for record, analysis in results:
+        spans = [span[1:] for span in corpus.rhythm_spans(record, analysis.duration_s) if span[0] == "(ASYS"]
+        (ecg, rate_hz), models = first_lead(record), load_models(models_by_fold[splits.fold_of(record.stem)])
+        pieces = [(at_s, span[1]) for span in spans for at_s in np.arange(span[0] + 2, span[1] - 15, 15)]
+        for start_s, end_s in pieces:
+            piece = ecg[round(start_s * rate_hz) : round(min(start_s + 60, end_s) * rate_hz)]
+            events = Monitor(frozenset({"ecg"}), models).push(Waveform("ecg", 0.0, rate_hz, piece))
+            starts, place = starts + 1, f"{record.stem} at {start_s:.0f} s"
+            if any(isinstance(body, Risk) and body.level == 0 for _, body in events):
+                low.append(place)
+            if end_s - start_s >= 60 and not any(
+                isinstance(body, Alarm) and body.level != 1 for _, body in events
+            ):
+                untold.append(place)
+    print(f"  of {starts} starts inside asystole, ever low: {low}; nobody told within a minute: {untold}")
+
+
+def _report_fibrillation(results: Results) -> None:
+    not_high_s, delays_s = {}, []
+    for record, analysis in results:
+        seconds, spans = (
+            np.arange(0.5, analysis.duration_s),
+            corpus.fibrillation_spans(record, analysis.duration_s),
+        )
+        high = within(seconds, spans_at(analysis, 2))
+        not_high_s[record.stem] = int(
+            (within(seconds, [(start_s + 10, end_s) for start_s, end_s in spans]) & ~high).sum()
+        )
+        delays_s += [
+            min(seconds[high & (seconds > start_s)], default=np.inf) - start_s for start_s, _ in spans
+        ]
+    worst = {name: seconds for name, seconds in not_high_s.items() if seconds}
+    print(f"cudb: {sum(not_high_s.values())} s not high from 10 s into VF {worst}")
+    print(f"  {len(delays_s)} episodes; high after {np.median(delays_s):.1f} s, at most {max(delays_s):.1f}")
+
+
+def _report_intensive_care(data: Path, results: Results) -> None:
+    alarms = corpus.table(data / "cinc2015" / "ALARMS.csv")
+    right: dict[tuple[str, bool], list[bool]] = {}
+    for record, analysis in results:
+        kind, is_true = alarms[record.stem][0], alarms[record.stem][1] == "1"
+        kept = any(end_s >= analysis.duration_s - LAST_S for _, end_s in spans_of(analysis, *ANSWERS[kind]))
+        right.setdefault((kind, is_true), []).append(kept == is_true)
+    for is_true, name in ((True, "true alarms kept"), (False, "false alarms dropped")):
+        rows = {kind: answers for (kind, truth), answers in sorted(right.items()) if truth == is_true}
+        parts = ", ".join(f"{kind} {sum(answers)}/{len(answers)}" for kind, answers in rows.items())
+        print(
+            f"cinc2015, {name}:", percent(sum(map(sum, rows.values())), sum(map(len, rows.values()))), parts
+        )
