@@ -7,7 +7,7 @@ QUICK_TESTS := $(addprefix tests/,analysis/test_analyze.py common gateway/journa
 # With these, every library that has a lower bound is used.
 LOWEST_TESTS := $(QUICK_TESTS) $(addprefix tests/,analysis/spark/test_commands.py cli/test_demo.py cli/test_lab.py \
     gateway/control gateway/lora/test_point_to_point.py hub/test_api.py hub/test_paging.py hub/test_store.py \
-    models/lab/test_systems.py models/tables sensors/test_linux.py)
+    models/lab/test_systems.py models/tables sensors/test_bleak.py sensors/test_linux.py)
 
 .PHONY: demo quick test test-flower test-lowest lint types pins
 
@@ -72,7 +72,7 @@ endef
 .venv/quick-installed: $(call pins_of,core hub test) | $(BIN)/pip
 	$(install)
 
-.venv/test-installed: $(call pins_of,core hub test dev torch) | $(BIN)/pip
+.venv/test-installed: $(call pins_of,core bluetooth hub test dev torch) | $(BIN)/pip
 	$(install)
 
 # Flower allows only old releases of several libraries, so it is kept from the rest.

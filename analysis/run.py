@@ -91,7 +91,10 @@ def analyze_series(
                 if isinstance(chunk, Waveform):
                     on_progress((part.offset_s + chunk.end_s - first_s) / (last_s - first_s))
         collector.add(monitor.finish(), length_s)
-        collector.end(length_s, "ecg" if "ecg" in signals else parts[0].recording.kind, monitor.summary())
+        kind = "ecg" if "ecg" in signals else parts[0].recording.kind
+        if any(beat.is_averaged for part in parts for beat in part.recording.beats):
+            kind = "ppg"  # Beats that are spaced by a mean rate give no more than a pulse does: no HRV.
+        collector.end(length_s, kind, monitor.summary())
     return collector.analysis(series, name, models)
 
 

@@ -75,6 +75,7 @@ installed_services() {
 
 install_system_packages() {
     local packages=(python3-venv python3-dev gcc) # spidev has no wheel for the Pi.
+    if [[ $role == gateway ]]; then packages+=(bluez); fi
     if [[ $role == hub ]]; then
         packages+=(mosquitto openssl)
     elif [[ -z $config_from && ! -e $config_file ]]; then
@@ -96,7 +97,7 @@ pip_install() {
 # Builds beside the running release, which a failure here leaves untouched. Sets $release.
 build_release() {
     local extras extra pins=() sources=(pyproject.toml README.md LICENSE analysis cli common deploy gateway hub models pulsegate recordings requirements sensors simulators)
-    extras=$({ installed_services && echo "$service"; } | sed 's/.*-hub$/hub/; t; s/.*/pi/' | sort -u)
+    extras=$({ installed_services && echo "$service"; } | sed 's/.*-hub$/hub/; t; s/.*-bridge$/pi/; t; s/.*/pi\nbluetooth/' | sort -u)
     release=$opt/releases/$(
         cd "$source_dir"
         {
@@ -123,7 +124,7 @@ build_release() {
 
 create_user_and_folders() {
     install -d "$root/etc/sysusers.d"
-    printf 'g %s -\n' spi i2c gpio dialout >"$root/etc/sysusers.d/$service.conf"
+    printf 'g %s -\n' spi i2c gpio dialout bluetooth >"$root/etc/sysusers.d/$service.conf"
     echo "u $service - \"pulsegate $role\" /var/lib/$service" >>"$root/etc/sysusers.d/$service.conf"
     systemd-sysusers --root="$root/" "$service.conf"
     install -d -m 2750 -g "$(id_of "$service" group)" "$config_dir"

@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -30,6 +31,11 @@ port = "/dev/ttyACM0"  # A name in /dev/serial/by-id survives replugging
 baud = 115200
 adc_bits = 10  # ESP32: 12
 adc_reference_v = 5.0  # ESP32: 3.3""",
+    ("ecg", "polar-h10"): """\
+# A Polar H10 chest strap. `pulsegate bluetooth scan` shows its address.
+[sensors.ecg]
+type = "polar-h10"
+address = "{ecg}\"""",
     ("pulse", "analog"): """\
 # An analog pulse sensor on the ADC.
 [sensors.pulse]
@@ -41,6 +47,17 @@ channel = 1""",
 type = "max30102"
 led_ma = 7.2
 # first_led = "red"  # "infrared" on many clones. `pulsegate doctor --seconds 30` tells which""",
+    ("pulse", "bluetooth"): """\
+# A Bluetooth pulse oximeter, or a heart-rate strap where there is no ECG.
+[sensors.pulse]
+type = "bluetooth"
+address = "{pulse}\"""",
+    ("pressure", "bluetooth"): """\
+# A Bluetooth cuff. Pair it first: `pulsegate bluetooth pair ADDRESS`.
+[sensors.pressure]
+type = "bluetooth"
+address = "{pressure}"
+# user = 1  # This person's number, on a cuff that several share""",
     ("pressure", "serial"): """\
 # A cuff module that prints "systolic, diastolic, pulse".
 [sensors.pressure]
@@ -104,9 +121,16 @@ def _quoted(text: str) -> str:
 
 
 def render_config(
-    device: str, broker: str, plaintext: bool, adc: str, sensors: dict[str, str], service: bool
+    device: str,
+    broker: str,
+    plaintext: bool,
+    adc: str,
+    sensors: dict[str, str],
+    service: bool,
+    addresses: Mapping[str, str] = {},
 ) -> str:
     """`sensors` holds the type of each sensor that is fitted. A `service` keeps its state under /var/lib."""
+    addresses = dict.fromkeys(("ecg", "pulse", "pressure"), "A0:9E:1A:12:34:56") | dict(addresses)
     defaults = msgspec.structs.asdict(Limits())
     limits = "\n".join(f"{name} = {value:g}" for name, value in defaults.items() if value is not None)
     return "\n\n".join(
@@ -121,7 +145,10 @@ def render_config(
             + _commented("allow_plaintext = true  # Lets mqtt:// reach another machine", unless=plaintext),
             '[sensors]\nrate_hz = 250\ngpio = "gpiod"  # Or "rpi-gpio"',
             f'[sensors.adc]\nchip = "{adc}"  # "mcp3008" or "mcp3208" on SPI0 CE0, or "ads1115" on I2C',
-            *(_commented(text, unless=sensors.get(name) == kind) for (name, kind), text in _SENSORS.items()),
+            *(
+                _commented(text.format_map(addresses), unless=sensors.get(name) == kind)
+                for (name, kind), text in _SENSORS.items()
+            ),
             _commented(f"{_ABOUT_LIMITS}\n[limits]\n{limits}"),
             _commented(_OPTIONAL) + "\n",
         ]
@@ -136,12 +163,15 @@ def write_config(
     adc: str,
     sensors: dict[str, str],
     replace: bool,
+    addresses: Mapping[str, str] = {},
 ) -> None:
     """Writes only a config that `run` would accept."""
     device = socket.gethostname().partition(".")[0] if device is None else device
     check_device_id(device)
     parse_url(broker)
-    text = render_config(device, broker, plaintext, adc, sensors, path.absolute().is_relative_to("/etc"))
+    text = render_config(
+        device, broker, plaintext, adc, sensors, path.absolute().is_relative_to("/etc"), addresses
+    )
     try:
         msgspec.convert(tomllib.loads(text), Config, dec_hook=lambda _, name: Path(name))
         path.parent.mkdir(parents=True, exist_ok=True)

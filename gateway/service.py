@@ -104,7 +104,7 @@ def run_service(
         if config.indicator.pins:
             indicator = Indicator(config.indicator, LinuxBoard(config.sensors.gpio).gpio())
             parts.append(Indicated(stack.enter_context(closing(indicator))))
-        parts.append(Supervised(Notifier(), expects_waveforms=bool(source.signals - {"cuff"})))
+        parts.append(Supervised(Notifier(), expects_waveforms=bool(config.sensors.wired_signals - {"cuff"})))
         timeline = LiveTimeline(sampled_s=source.clock.now_s)
         daemon, control, _ = stack.enter_context(
             open_gateway(config, source.signals, "live", timeline, parts, config_file)

@@ -76,6 +76,7 @@ def open_recording(
     first, *others = recordings_in(path, kind=kind, channel=channel, rate_hz=rate_hz)
     recording = first()
     if not recording.tracks:
+        recording.close()
         raise InputError(
             f"{path}: it holds {KIND_NAMES[recording.kind]} and no waveform, so it can only be analysed."
         )

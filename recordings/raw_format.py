@@ -15,7 +15,16 @@ import numpy as np
 
 from pulsegate.common.errors import InputError
 from pulsegate.recordings.recording import Mark
-from pulsegate.sensors.chunks import Distance, Oxygen, Pressure, SignalKind, Waveform
+from pulsegate.sensors.chunks import (
+    Distance,
+    Heartbeat,
+    Movement,
+    Oxygen,
+    Pressure,
+    Reading,
+    SignalKind,
+    Waveform,
+)
 
 SUFFIX = ".pgraw"
 SIGNATURE = b"\x89pulsegate raw\n"
@@ -65,10 +74,12 @@ class Frame(msgspec.Struct, omit_defaults=True):
     oxygens: list[Oxygen] = []
     distances: list[Distance] = []
     marks: list[Mark] = []
+    movements: list[Movement] = []
+    beats: list[Heartbeat] = []
 
     @property
-    def readings(self) -> list[Pressure | Oxygen | Distance]:
-        return [*self.pressures, *self.oxygens, *self.distances]
+    def readings(self) -> list[Reading]:
+        return [*self.pressures, *self.oxygens, *self.distances, *self.movements]
 
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=float)  # For numpy's numbers.

@@ -1,5 +1,6 @@
 """Opening one of pulsegate's own recordings."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,7 +16,7 @@ from pulsegate.recordings.channels import KIND_NAMES, Channel, find
 from pulsegate.recordings.raw_format import Frame, Stretch, read_frame, scan
 from pulsegate.recordings.recording import Mark, Recording, Request, Samples, Track
 from pulsegate.recordings.stored import parsing
-from pulsegate.sensors.chunks import Distance, Fault, Oxygen, Pressure, SignalKind
+from pulsegate.sensors.chunks import Fault, Heartbeat, Reading, SignalKind
 
 
 class _Index:
@@ -26,6 +27,7 @@ class _Index:
         self.first: dict[SignalKind, Stretch] = {}
         self.end_s: dict[SignalKind, float] = {}
         self.marks: list[Mark] = []
+        self.beats: list[Heartbeat] = []
         self.last: Frame | None = None
         self.is_damaged = False
         spans = []
@@ -35,6 +37,7 @@ class _Index:
                 continue
             self.last = frame
             self.marks += frame.marks
+            self.beats += frame.beats
             times_s = [frame.time_s, *(reading.time_s for reading in frame.readings)]
             for stretch in frame.stretches:
                 self.first.setdefault(stretch.kind, stretch)
@@ -42,7 +45,10 @@ class _Index:
                 times_s += [stretch.start_s, self.end_s[stretch.kind]]
             spans.append((offset, min(times_s), max(times_s)))
         self._spans = np.array(spans).reshape(-1, 3)
-        self.origin_s = min((stretch.start_s for stretch in self.first.values()), default=0.0)
+        starts_s = [stretch.start_s for stretch in self.first.values()] or [
+            beat.time_s for beat in self.beats
+        ]
+        self.origin_s = min(starts_s, default=0.0)
 
     def track(self, kind: SignalKind) -> Track:
         first = self.first[kind]
@@ -55,9 +61,11 @@ class _Index:
             mv_per_unit=first.mv_per_unit,
         )
 
-    def readings(self, start_s: float, end_s: float) -> list[Pressure | Oxygen | Distance]:
+    def readings(self, start_s: float, end_s: float) -> list[Reading]:
+        """Those from before the first sample, as a cuff's memory has, come with the first stretch."""
+        start_s = start_s or -math.inf
         found = (
-            replace(reading, time_s=max(reading.time_s - self.origin_s, 0))
+            replace(reading, time_s=reading.time_s - self.origin_s)
             for frame in self._frames(start_s + self.origin_s, end_s + self.origin_s)
             for reading in frame.readings
         )
@@ -97,16 +105,18 @@ def open_raw(path: Path, request: Request) -> Recording:
     with ExitStack() as resources:
         index = _Index(resources.enter_context(path.open("rb")))
         kinds = [kind for kind in KIND_NAMES if kind in index.first and request.kind in (None, kind)]
-        if not kinds or index.last is None:
+        beats = index.beats if not kinds and request.kind in (None, "ppg") else []
+        if not (kinds or beats) or index.last is None:
             raise InputError(f"it holds no {request.kind or 'waveform'} samples.")
-        if request.channel is not None:
+        if kinds and request.channel is not None:
             channels = [Channel(number, kind) for number, kind in enumerate(kinds, start=1)]
             kinds = [kinds[find(channels, request.channel).number - 1]]
-        notes = [f"Read its {' and '.join(KIND_NAMES[kind] for kind in kinds)}."]
+        notes = [f"Read its {' and '.join(KIND_NAMES[kind] for kind in kinds) or 'beats'}."]
         if index.is_damaged:
             notes.append("Part of it is damaged, as after a power cut; the rest was read.")
         return Recording(
             tracks=[index.track(kind) for kind in kinds],
+            beats=[replace(beat, time_s=beat.time_s - index.origin_s) for beat in beats],
             notes=notes,
             # The last frame knows best: a Pi's clock is often set some time after it starts.
             started=index.last.date - timedelta(seconds=index.last.time_s - index.origin_s),

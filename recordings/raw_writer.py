@@ -13,7 +13,7 @@ import numpy as np
 from pulsegate.common.state_file import sync_folder
 from pulsegate.recordings.raw_format import SUFFIX, Frame, Stretch, encode_frame, file_head
 from pulsegate.recordings.recording import Mark
-from pulsegate.sensors.chunks import Chunk, Distance, Oxygen, Pressure, Waveform
+from pulsegate.sensors.chunks import Chunk, Distance, Heartbeat, Movement, Oxygen, Pressure, Waveform
 
 LONGEST_FILE_S = 86_400
 FILES_IN_CAP = 8
@@ -37,6 +37,8 @@ def make_frame(items: Sequence[Chunk | Mark], time_s: float, date: datetime) -> 
         oxygens=[item for item in items if isinstance(item, Oxygen)],
         distances=[item for item in items if isinstance(item, Distance)],
         marks=[item for item in items if isinstance(item, Mark)],
+        movements=[item for item in items if isinstance(item, Movement)],
+        beats=[item for item in items if isinstance(item, Heartbeat)],
     )
 
 

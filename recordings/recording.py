@@ -145,6 +145,7 @@ class Recording:
     def blocks(self, block_s: float) -> Iterator[Chunk]:
         """Every signal's part of each `block_s` seconds in turn."""
         if self.beats:
+            yield from self.readings(0, self.duration_s)
             yield from self.beats
             yield Tick(self.duration_s)
         for number in range(math.ceil(self.duration_s / block_s) if self.tracks else 0):

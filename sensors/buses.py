@@ -38,6 +38,40 @@ class SerialPort(Protocol):
     def close(self) -> None: ...
 
 
+class Connected(NamedTuple):
+    characteristics: frozenset[str]
+    """Their UUIDs, in full and in lower case."""
+
+
+class Value(NamedTuple):
+    """What a device has notified or indicated, or answered to a read."""
+
+    characteristic: str
+    data: bytes
+
+
+class Lost(NamedTuple):
+    problem: str = ""
+    """Empty where the device has only gone out of reach or to sleep."""
+
+
+class Gatt(Protocol):
+    """One Bluetooth LE device, which is connected whenever it is in reach. No call waits for the radio.
+
+    Requests are carried out in order, and forgotten when the connection is lost.
+    """
+
+    def events(self) -> list[Connected | Value | Lost]: ...
+
+    def subscribe(self, characteristic: str) -> None: ...
+
+    def read(self, characteristic: str) -> None: ...
+
+    def write(self, characteristic: str, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
 class Edge(NamedTuple):
     time_ns: int
     rising: bool
@@ -77,5 +111,7 @@ class Board(Protocol):
     def i2c(self, bus: int, address: int) -> I2c: ...
 
     def serial(self, port: str, baud: int) -> SerialPort: ...
+
+    def bluetooth(self, address: str) -> Gatt: ...
 
     def gpio(self) -> Gpio: ...

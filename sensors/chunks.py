@@ -54,11 +54,13 @@ class Heartbeat:
     time_s: float
     follows_gap: bool = False
     """Beats are missing before it, so the time since the last one is no interval."""
+    is_averaged: bool = False
+    """The sensor gave only a mean rate, and the beats are spaced evenly by that."""
 
 
 @dataclass(frozen=True, slots=True)
 class Pressure:
-    """A finished blood pressure reading."""
+    """A finished blood pressure reading. One that a cuff had stored may be from before the first sample."""
 
     time_s: float
     systolic_mmhg: float
@@ -85,6 +87,14 @@ class Distance:
 
 
 @dataclass(frozen=True, slots=True)
+class Movement:
+    """How fast a sensor on the body has swayed, over the last second or two."""
+
+    time_s: float
+    speed_m_per_s: float
+
+
+@dataclass(frozen=True, slots=True)
 class SensorHealth:
     """A sensor's state, sent when it changes and every few seconds."""
 
@@ -102,7 +112,8 @@ class Tick:
     time_s: float
 
 
-Chunk = Waveform | Heartbeat | Pressure | Oxygen | Distance | SensorHealth | Tick
+Reading = Heartbeat | Pressure | Oxygen | Distance | Movement
+Chunk = Waveform | Reading | SensorHealth | Tick
 
 
 class Source(Protocol):

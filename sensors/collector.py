@@ -3,23 +3,30 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from pulsegate.sensors.bluetooth.ledger import CuffLedger
 from pulsegate.sensors.chunks import Chunk, Fault, SensorHealth, SignalKind, Tick, Waveform
-from pulsegate.sensors.drivers.reports import Block
+from pulsegate.sensors.config import PolarH10Config, SensorsConfig
+from pulsegate.sensors.drivers.reports import Block, StoredPressure
 from pulsegate.sensors.supervisor import Sampled
 
 SENSOR_OF: dict[SignalKind, str] = {"ecg": "ecg", "ppg": "pulse", "cuff": "pressure"}
 TICK_LAG_S = 0.5
 """How long a sample may take to arrive before its slot is given up."""
+RADIO_TICK_LAG_S = 1.6
+"""A strap gathers 0.56 s in a packet, and may have to send it several times."""
 _HEALTH_REPEAT_S = 5.0
 
 
 class Collector:
     """Counts from each signal's first sample, so the count also covers a sampler that was dead."""
 
-    def __init__(self) -> None:
+    def __init__(self, config: SensorsConfig, state_dir: Path | None = None) -> None:
+        self._lag_s = RADIO_TICK_LAG_S if isinstance(config.ecg, PolarH10Config) else TICK_LAG_S
+        self._ledger = CuffLedger(state_dir)
         self._next: dict[SignalKind, tuple[int, int]] = {}
         """For each signal, the slot that is due and the rate."""
         self._missed: Counter[str] = Counter()
@@ -31,11 +38,14 @@ class Collector:
             return self._waveform(sampled)
         if isinstance(sampled, SensorHealth):
             return self._health(sampled)
+        if isinstance(sampled, StoredPressure):
+            return [sampled.pressure] if self._ledger.enter(sampled) else []
         return [sampled]
 
     def tick(self, now_s: float) -> Tick:
         """Call this once everything that was sampled by `now_s` has been added."""
-        self._ticked_s = max(self._ticked_s, now_s - TICK_LAG_S)
+        self._ledger.save()
+        self._ticked_s = max(self._ticked_s, now_s - self._lag_s)
         for kind, (_, rate_hz) in self._next.items():
             self._skip_to(kind, math.ceil(self._ticked_s * rate_hz), rate_hz)
         return Tick(self._ticked_s)

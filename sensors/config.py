@@ -1,6 +1,8 @@
 """The `[sensors]` section. Pins are BCM numbers, and a sensor without a table is not read."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -15,6 +17,35 @@ RateHz = Annotated[int, Meta(ge=100, le=1000)]
 Baud = Annotated[int, Meta(ge=300, le=4_000_000)]
 GpioBackend = Literal["gpiod", "rpi-gpio"]
 Led = Literal["red", "infrared"]
+
+
+def check_address(address: str) -> None:
+    """macOS hides a device's address behind a UUID."""
+    if not re.fullmatch(r"(?i)[0-9a-f]{2}(:[0-9a-f]{2}){5}|[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}", address):
+        raise ValueError(
+            f"{address!r} is no Bluetooth address like A0:9E:1A:12:34:56. Run: pulsegate bluetooth scan"
+        )
+
+
+class BluetoothConfig(Settings, frozen=True, kw_only=True):
+    address: str
+    """No other device is ever read, so a neighbour's is never taken for this person's."""
+
+    def __post_init__(self) -> None:
+        check_address(self.address)
+
+
+class PolarH10Config(BluetoothConfig, frozen=True, kw_only=True, tag="polar-h10"):
+    pass
+
+
+class BluetoothPulseConfig(BluetoothConfig, frozen=True, kw_only=True, tag="bluetooth"):
+    """A heart-rate strap or a pulse oximeter."""
+
+
+class BluetoothCuffConfig(BluetoothConfig, frozen=True, kw_only=True, tag="bluetooth"):
+    user: Annotated[int, Meta(ge=0, le=254)] | None = None
+    """This person's number on a cuff that several share."""
 
 
 class AdcConfig(Settings, frozen=True, kw_only=True):
@@ -76,9 +107,9 @@ class SensorsConfig(Settings, frozen=True, kw_only=True):
     realtime: bool = True
     gpio: GpioBackend = "gpiod"
     adc: AdcConfig = field(default_factory=AdcConfig)
-    ecg: Ad8232Config | SerialEcgConfig | None = None
-    pulse: AnalogPulseConfig | Max30102Config | None = None
-    pressure: SerialCuffConfig | Mpx5050Config | None = None
+    ecg: Ad8232Config | SerialEcgConfig | PolarH10Config | None = None
+    pulse: AnalogPulseConfig | Max30102Config | BluetoothPulseConfig | None = None
+    pressure: SerialCuffConfig | Mpx5050Config | BluetoothCuffConfig | None = None
     ultrasonic: UltrasonicConfig | None = None
 
     def __post_init__(self) -> None:
@@ -88,7 +119,15 @@ class SensorsConfig(Settings, frozen=True, kw_only=True):
             if isinstance(part, SerialEcgConfig | SerialCuffConfig)
         ]
         channels = list(self.analog_sensors.values())
-        for what, used in (("ADC channel", channels), ("pin", self.pins), ("serial port", ports)):
+        parts = (self.ecg, self.pulse, self.pressure)
+        addresses = [part.address.upper() for part in parts if isinstance(part, BluetoothConfig)]
+        shared: dict[str, Iterable[object]] = {
+            "ADC channel": channels,
+            "pin": self.pins,
+            "serial port": ports,
+            "address": addresses,
+        }
+        for what, used in shared.items():
             for value, uses in Counter[object](used).items():
                 if uses > 1:
                     raise ValueError(f"{what} {value} is used twice; give each sensor its own")
@@ -114,7 +153,15 @@ class SensorsConfig(Settings, frozen=True, kw_only=True):
     def signals(self) -> frozenset[SignalKind]:
         present: dict[SignalKind, bool] = {
             "ecg": self.ecg is not None,
-            "ppg": self.pulse is not None,
+            # Beats by radio come late, and a device may go on with the last rate. An ECG must not wait
+            # for them, nor be overruled by them.
+            "ppg": self.pulse is not None and not (self.ecg and isinstance(self.pulse, BluetoothConfig)),
             "cuff": isinstance(self.pressure, Mpx5050Config),
         }
         return frozenset(kind for kind, configured in present.items() if configured)
+
+    @property
+    def wired_signals(self) -> frozenset[SignalKind]:
+        """Those whose samples flow even while nobody wears the sensor."""
+        parts: dict[SignalKind, object] = {"ecg": self.ecg, "ppg": self.pulse, "cuff": self.pressure}
+        return frozenset(kind for kind in self.signals if not isinstance(parts[kind], BluetoothConfig))

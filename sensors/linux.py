@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pulsegate.common.errors import InputError, needs_extra
-from pulsegate.sensors.buses import Board, Gpio, I2c, SensorError, SerialPort, Spi
+from pulsegate.sensors.buses import Board, Gatt, Gpio, I2c, SensorError, SerialPort, Spi
 from pulsegate.sensors.clock import Clock
 from pulsegate.sensors.config import GpioBackend, SensorsConfig
 from pulsegate.sensors.gpio import GpiodHeader, RpiGpioHeader, no_permission
@@ -29,6 +29,11 @@ class LinuxBoard:
 
     def serial(self, port: str, baud: int) -> SerialPort:
         return _Serial(port, baud)
+
+    def bluetooth(self, address: str) -> Gatt:
+        with needs_extra("bluetooth"):
+            from pulsegate.sensors.bluetooth.link import Link
+        return Link(address)
 
     def gpio(self) -> Gpio:
         return GpiodHeader(self._devices) if self._gpio == "gpiod" else RpiGpioHeader()

@@ -90,7 +90,7 @@ class LiveSource:
     def __init__(self, config: SensorsConfig, state_dir: Path | None, open_board: OpenBoard) -> None:
         self._config, self._open_board = config, open_board
         self._sensors = [sensor for device in devices(config) for sensor in device.sensors]
-        self._collector = Collector()
+        self._collector = Collector(config, state_dir)
         self._closed = self._iterating = False
         self._typed: TypedPressures | None = None
         self._start(None, now_s=0.0)

@@ -56,6 +56,7 @@ def _run(supervisor: Supervisor, clock: Clock, realtime: bool) -> None:
 
 def main() -> None:
     job: Job = pickle.load(sys.stdin.buffer)
+    sys.modules["ssl"] = None  # type: ignore[assignment]  # bleak's asyncio would load it: 1 MiB for nothing.
     os.set_blocking(1, False)
     # Every thread gets the priority: one that lost the CPU while it held the GIL would stall the rest.
     realtime = job.config.realtime and ask_for_realtime(_PRIORITY)

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from pulsegate.common.errors import InputError
 from pulsegate.sensors.buses import Board, SensorError
-from pulsegate.sensors.chunks import Distance, Fault, Oxygen, Pressure, SensorHealth
+from pulsegate.sensors.chunks import Fault, Reading, SensorHealth
 from pulsegate.sensors.clock import Clock
-from pulsegate.sensors.drivers.reports import Block, Driver, Note, Refusal
+from pulsegate.sensors.drivers.reports import Away, Block, Driver, Note, Refusal, StoredPressure
 from pulsegate.sensors.wiring import Device, DriverSetup
 
-Sampled = Block | Pressure | Oxygen | Distance | SensorHealth
+Sampled = Block | Reading | StoredPressure | SensorHealth
 
 HEALTH_S = 1.0
 _RETRY_S = 1.0
@@ -72,6 +72,9 @@ class Supervisor:
             if isinstance(report, Refusal):
                 self._note(False, report.reason)
                 sampled += self.health()
+            elif isinstance(report, Away):
+                self._note(True, report.reason)
+                self._opened_s = now_s
             elif isinstance(report, Note):
                 self._standing_note = report.text
                 self._note(False, report.text)

@@ -6,13 +6,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, TypeVar
 
+from pulsegate.sensors.bluetooth.cuff import BluetoothCuff
+from pulsegate.sensors.bluetooth.polar import PolarH10
+from pulsegate.sensors.bluetooth.pulse import BluetoothPulse
 from pulsegate.sensors.buses import Board
 from pulsegate.sensors.clock import Clock
 from pulsegate.sensors.config import (
     Ad8232Config,
     AnalogPulseConfig,
+    BluetoothConfig,
+    BluetoothCuffConfig,
     Max30102Config,
     Mpx5050Config,
+    PolarH10Config,
     SensorsConfig,
     SerialCuffConfig,
     SerialEcgConfig,
@@ -72,6 +78,9 @@ def devices(config: SensorsConfig) -> list[Device]:
         found.append(Device("MAX30102", ("pulse",), partial(_open_max30102, config.pulse)))
     if isinstance(config.pressure, SerialCuffConfig):
         found.append(Device(config.pressure.port, ("pressure",), partial(_open_cuff, config.pressure)))
+    for sensor, part in {"ecg": config.ecg, "pulse": config.pulse, "pressure": config.pressure}.items():
+        if isinstance(part, BluetoothConfig):
+            found.append(Device(part.address, (sensor,), partial(_open_bluetooth, part, config)))
     if config.ultrasonic:
         found.append(Device("HC-SR04", ("ultrasonic",), partial(_open_ultrasonic, config.ultrasonic)))
     return found
@@ -113,6 +122,16 @@ def _open_max30102(config: Max30102Config, setup: DriverSetup) -> Driver:
 
 def _open_cuff(config: SerialCuffConfig, setup: DriverSetup) -> Driver:
     return SerialCuff(setup.own(setup.board.serial(config.port, config.baud)), setup.clock.now_s())
+
+
+def _open_bluetooth(part: BluetoothConfig, config: SensorsConfig, setup: DriverSetup) -> Driver:
+    gatt = setup.own(setup.board.bluetooth(part.address))
+    now_s = setup.clock.now_s()
+    if isinstance(part, PolarH10Config):
+        return PolarH10(gatt, part.address, config.rate_hz, now_s)
+    if isinstance(part, BluetoothCuffConfig):
+        return BluetoothCuff(gatt, part, now_s)
+    return BluetoothPulse(gatt, part.address, now_s, gives_beats="ppg" in config.signals)
 
 
 def _open_ultrasonic(config: UltrasonicConfig, setup: DriverSetup) -> Driver:

@@ -1,19 +1,30 @@
 """A Raspberry Pi with emulated chips, wired as a config says."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from datetime import datetime
 from typing import TypeVar
 
 from pulsegate.common.errors import InputError
-from pulsegate.sensors.buses import EdgePin, Gpio, I2c, InputPin, OutputPin, SerialPort, Spi
+from pulsegate.sensors.buses import EdgePin, Gatt, Gpio, I2c, InputPin, OutputPin, SerialPort, Spi
 from pulsegate.sensors.clock import Clock
 from pulsegate.sensors.config import (
     Ad8232Config,
+    BluetoothCuffConfig,
+    BluetoothPulseConfig,
     Mpx5050Config,
+    PolarH10Config,
     SensorsConfig,
     SerialCuffConfig,
     SerialEcgConfig,
 )
 from pulsegate.simulators.chips.adc import Ads1115Chip, Mcp3x08Chip, no_acknowledge
+from pulsegate.simulators.chips.bluetooth import (
+    BloodPressureCuff,
+    EmulatedLink,
+    HeartRateStrap,
+    Peripheral,
+    PolarH10Strap,
+)
 from pulsegate.simulators.chips.hcsr04 import HcSr04Chip
 from pulsegate.simulators.chips.max30102 import Max30102Chip
 from pulsegate.simulators.chips.serial import Lines, SerialDevice, arduino_lines
@@ -41,6 +52,13 @@ class Subject:
     def ecg_v(self, time_s: float) -> float:
         """At the AD8232's output."""
         return 1.65
+
+    def skin_mv(self, time_s: float) -> float:
+        """The ECG before any amplifier."""
+        return 0.0
+
+    def beat_times_s(self) -> Iterator[float]:
+        return iter(())
 
     def leads_off(self, time_s: float) -> bool:
         return False
@@ -96,6 +114,14 @@ class EmulatedBoard:
             self.ports[ecg.port] = SerialDevice(lines, 115200, clock)
         if isinstance(config.pressure, SerialCuffConfig):
             self.ports[config.pressure.port] = SerialDevice(subject.cuff_lines(), 9600, clock)
+        self.peripherals: dict[str, Peripheral] = {}
+        self.air: Callable[[float], float | None] = lambda _: 0.0
+        if isinstance(ecg, PolarH10Config):
+            self.peripherals[ecg.address] = PolarH10Strap(subject.skin_mv, subject.leads_off)
+        if isinstance(config.pulse, BluetoothPulseConfig):
+            self.peripherals[config.pulse.address] = HeartRateStrap(subject.beat_times_s(), subject.leads_off)
+        if isinstance(config.pressure, BluetoothCuffConfig):
+            self.peripherals[config.pressure.address] = BloodPressureCuff(datetime.now())  # noqa: DTZ005
 
     def _mpx5050_v(self, time_s: float) -> float:
         sensor = self._config.pressure
@@ -116,6 +142,9 @@ class EmulatedBoard:
 
     def serial(self, port: str, baud: int) -> SerialPort:
         return self.ports[port].open(baud)
+
+    def bluetooth(self, address: str) -> Gatt:
+        return EmulatedLink(self.peripherals[address], self._clock, lambda time_s: self.air(time_s))
 
     def gpio(self) -> Gpio:
         return self

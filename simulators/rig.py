@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from operator import attrgetter
+from pathlib import Path
 
 from pulsegate.common.errors import InputError
 from pulsegate.sensors.chunks import Chunk, SignalKind, Source
@@ -36,11 +37,13 @@ _DUE = attrgetter("due_s")
 class Rig:
     """Runs every driver in one thread, each at its due time."""
 
-    def __init__(self, config: SensorsConfig, subject: Subject | None = None) -> None:
+    def __init__(
+        self, config: SensorsConfig, subject: Subject | None = None, state_dir: Path | None = None
+    ) -> None:
         self.config = config
         self.clock = VirtualClock(-_POWER_UP_S)
         self.board = EmulatedBoard(config, self.clock, subject)
-        self._collector = Collector()
+        self._collector = Collector(config, state_dir)
         self._supervisors: list[Supervisor] = []
 
     def run_until(self, end_s: float) -> list[Chunk]:

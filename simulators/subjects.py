@@ -54,6 +54,7 @@ class PatientSubject(Subject):
     def __init__(self, patient: VirtualPatient) -> None:
         self._patient, self._scenario = patient, patient.scenario
         self._ecg = Track(map(Ad8232Board(_ECG_HZ).amplify, patient.ecg_pages(_ECG_HZ)), _ECG_HZ)
+        self._skin = Track(patient.ecg_pages(_ECG_HZ), _ECG_HZ)
         self._ppg = Track(patient.ppg_pages(_PULSE_HZ), _PULSE_HZ)
         self._finger = Track(patient.arterial_pages(_PULSE_HZ), _PULSE_HZ)
         self._arm = Track(patient.arterial_pages(_PULSE_HZ), _PULSE_HZ)
@@ -67,6 +68,12 @@ class PatientSubject(Subject):
 
     def ecg_v(self, time_s: float) -> float:
         return _FLOATING_V if self.leads_off(time_s) else self._ecg.at(time_s)
+
+    def skin_mv(self, time_s: float) -> float:
+        return self._skin.at(time_s)
+
+    def beat_times_s(self) -> Iterator[float]:
+        return (beat.time_s for beat in self._patient.beats())
 
     def leads_off(self, time_s: float) -> bool:
         return self._phase_at(time_s).leads_off

@@ -7,6 +7,7 @@ import typer
 
 from pulsegate.cli.options import PlaintextOption
 from pulsegate.common.errors import InputError
+from pulsegate.common.state_dir import default_state_dir
 
 commands = typer.Typer()
 
@@ -20,18 +21,21 @@ class Adc(StrEnum):
 class Ecg(StrEnum):
     AD8232 = "ad8232"
     SERIAL = "serial"
+    POLAR_H10 = "polar-h10"
     NONE = "none"
 
 
 class Pulse(StrEnum):
     ANALOG = "analog"
     MAX30102 = "max30102"
+    BLUETOOTH = "bluetooth"
     NONE = "none"
 
 
 class Cuff(StrEnum):
     SERIAL = "serial"
     MPX5050 = "mpx5050"
+    BLUETOOTH = "bluetooth"
     NONE = "none"
 
 
@@ -50,6 +54,7 @@ def init(
 ) -> None:
     """Write a commented config for your sensors."""
     from pulsegate.gateway.config_template import write_config
+    from pulsegate.sensors.bluetooth.paired import SENSOR_OF, read_paired
 
     chosen = {
         "ecg": ecg,
@@ -60,5 +65,14 @@ def init(
     sensors = {name: kind for name, kind in chosen.items() if kind != "none"}
     if not sensors:
         raise InputError("No sensor is left. Name one with --ecg, --pulse, --pressure or --ultrasonic.")
-    write_config(file, device, broker, allow_plaintext, adc, sensors, force)
+    addresses = {}
+    if wireless := [name for name, kind in sensors.items() if kind in (Ecg.POLAR_H10, Cuff.BLUETOOTH)]:
+        addresses = {
+            SENSOR_OF[kind]: address for kind, address in read_paired(default_state_dir()).addresses.items()
+        }
+    if unpaired := [name for name in wireless if name not in addresses]:
+        raise InputError(
+            f"No Bluetooth {unpaired[0]} sensor is paired. Find yours first: pulsegate bluetooth scan"
+        )
+    write_config(file, device, broker, allow_plaintext, adc, sensors, force, addresses)
     print(f"Wrote {file}. Wire the sensors, then run: pulsegate doctor --config {shlex.quote(str(file))}")

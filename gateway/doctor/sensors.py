@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from typing import Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from pulsegate.gateway.doctor.check import Check
 from pulsegate.gateway.monitor import Event, Models, Monitor
 from pulsegate.gateway.protocol.messages import Risk, Vitals
 from pulsegate.gateway.protocol.reasons import describe
+from pulsegate.sensors.bluetooth.driver import CHANGE_BATTERY
 from pulsegate.sensors.buses import Board
 from pulsegate.sensors.chunks import (
     Chunk,
@@ -26,7 +28,13 @@ from pulsegate.sensors.chunks import (
 )
 from pulsegate.sensors.clock import Clock
 from pulsegate.sensors.collector import SENSOR_OF
-from pulsegate.sensors.config import Mpx5050Config, SensorsConfig
+from pulsegate.sensors.config import (
+    BluetoothCuffConfig,
+    BluetoothPulseConfig,
+    Mpx5050Config,
+    PolarH10Config,
+    SensorsConfig,
+)
 from pulsegate.sensors.sampler_process import REALTIME
 from pulsegate.sensors.supervisor import Supervisor
 from pulsegate.sensors.wiring import devices
@@ -102,6 +110,12 @@ def check_sensors(
         yield _check_priority(sampler)
     judges = {"ecg": _check_ecg, "pulse": _check_pulse, "ultrasonic": _check_ultrasonic}
     judges["pressure"] = _check_mpx5050 if isinstance(config.pressure, Mpx5050Config) else _check_serial_cuff
+    if isinstance(config.ecg, PolarH10Config):
+        judges["ecg"] = _check_strap
+    if isinstance(config.pulse, BluetoothPulseConfig):
+        judges["pulse"] = _check_bluetooth_pulse
+    if isinstance(config.pressure, BluetoothCuffConfig):
+        judges["pressure"] = _check_bluetooth_cuff
     for sensor in (sensor for device in devices(config) for sensor in device.sensors):
         failures = [
             chunk.detail
@@ -137,7 +151,9 @@ def _check_rate(trial: _Trial, sensor: str) -> Check:
     found = f"{taken / span_s:.1f} of {rate_hz:g} samples a second."
     if missed < _MISSED_WARN:
         return Check(f"{sensor} rate", "ok", found)
-    fix = "Give the sampler real-time priority, stop other programs, or check the cable."
+    fix = (
+        "Give the sampler real-time priority, stop other programs, check the cable, or bring a strap nearer."
+    )
     fix = f"{fix} {trial.health[sensor].detail}".strip()
     return Check(f"{sensor} rate", "warn" if missed < _MISSED_FAIL else "fail", f"{found} {fix}")
 
@@ -154,6 +170,37 @@ def _check_ecg(trial: _Trial) -> Check:
         )
         return Check("ecg", "fail", f"No heartbeat shows. {fix}")
     return Check("ecg", "ok", f"A usable ECG, at {rate_bpm:.0f} beats a minute.")
+
+
+def _check_strap(trial: _Trial) -> Check:
+    detail = trial.health["ecg"].detail
+    if not trial.waveforms("ecg") or trial.waveforms("ecg")[0].start_s > trial.seconds - 10:
+        return Check("ecg", "warn", "The strap was slow to connect. Try: pulsegate doctor --seconds 40")
+    if not (rate_bpm := trial.vitals.heart_rate_bpm):
+        return Check(
+            "ecg", "fail", f"No heartbeat shows. Wet the strap's electrodes, and tighten it. {detail}"
+        )
+    return Check("ecg", _battery_result(detail), f"A usable ECG, at {rate_bpm:.0f} beats a minute. {detail}")
+
+
+def _check_bluetooth_pulse(trial: _Trial) -> Check:
+    found = [f"A pulse of {rate_bpm:.0f} a minute."] if (rate_bpm := trial.vitals.pulse_rate_bpm) else []
+    found += [f"SpO2 {chunk.spo2_percent:.0f}%." for chunk in trial.chunks if isinstance(chunk, Oxygen)][-1:]
+    detail = trial.health["pulse"].detail
+    if not found:
+        return Check("pulse", "fail", f"No reading came. Put the sensor on, and keep still. {detail}".strip())
+    return Check("pulse", _battery_result(detail), " ".join([*found, detail]))
+
+
+def _check_bluetooth_cuff(trial: _Trial) -> Check:
+    if any(isinstance(chunk, Pressure) for chunk in trial.chunks):
+        return _check_serial_cuff(trial)
+    found = trial.health["pressure"].detail or "The cuff sleeps between readings."
+    return Check("pressure", "warn", f"{found} Take a reading during: pulsegate doctor --seconds 90")
+
+
+def _battery_result(detail: str) -> Literal["ok", "warn"]:
+    return "warn" if CHANGE_BATTERY in detail else "ok"
 
 
 def _is_flat(waveforms: list[Waveform]) -> bool:

@@ -1,4 +1,4 @@
-"""Blood pressure, SpO2 and distance: takes each reading at its own time, whenever it arrived."""
+"""Blood pressure, SpO2, distance and movement: takes each reading at its own time, whenever it arrived."""
 
 import heapq
 from itertools import count
@@ -10,7 +10,7 @@ from pulsegate.gateway.risk import Finding, Limits, OxygenReadings, PressureRead
 from pulsegate.gateway.risk.bands import news2_at_least
 from pulsegate.gateway.risk.presence import Presence
 from pulsegate.models.signal.oscillometry import CuffRefusal
-from pulsegate.sensors.chunks import Distance, Oxygen, Pressure
+from pulsegate.sensors.chunks import Distance, Movement, Oxygen, Pressure
 
 REFUSAL_SHOWN_S = 60.0
 
@@ -18,13 +18,13 @@ REFUSAL_SHOWN_S = 60.0
 class Readings:
     def __init__(self, cuff: CuffChannel | None, pressure: PressureReadings, oxygen: OxygenReadings) -> None:
         self._cuff, self._pressure, self._oxygen, self._presence = cuff, pressure, oxygen, Presence()
-        self._coming: list[tuple[float, int, Pressure | Oxygen | Distance]] = []
+        self._coming: list[tuple[float, int, Pressure | Oxygen | Distance | Movement]] = []
         self._order = count()
         self._refused_s = 0.0
         self.refusal: CuffRefusal | None = None
         """Why the last inflation of the cuff gave no reading."""
 
-    def add(self, reading: Pressure | Oxygen | Distance) -> None:
+    def add(self, reading: Pressure | Oxygen | Distance | Movement) -> None:
         heapq.heappush(self._coming, (reading.time_s, next(self._order), reading))
 
     def step(self, until_s: float, now_s: float, limits: Limits, is_pulse_steady: bool) -> list[Finding]:
@@ -32,6 +32,8 @@ class Readings:
             reading = heapq.heappop(self._coming)[2]
             if isinstance(reading, Distance):
                 self._presence.add(reading, limits.presence_range_m)
+            elif isinstance(reading, Movement):
+                self._presence.add_movement(reading)
             elif isinstance(reading, Oxygen):
                 self._oxygen.add(reading, limits)
             else:

@@ -1,9 +1,9 @@
-"""Presence and movement from ultrasonic pings."""
+"""Presence and movement from ultrasonic pings, and movement from a strap."""
 
 from collections import deque
 from statistics import median
 
-from pulsegate.sensors.chunks import Distance
+from pulsegate.sensors.chunks import Distance, Movement
 
 ABSENT_AFTER_S = 10.0
 MOVEMENT_WINDOW_S = 3.0
@@ -36,6 +36,9 @@ class Presence:
                 return
             self._speeds.append((ping.time_s, abs(distance_m - self._anchor[1]) / elapsed_s))
         self._anchor = (ping.time_s, distance_m)
+
+    def add_movement(self, movement: Movement) -> None:
+        self._speeds.append((movement.time_s, movement.speed_m_per_s))
 
     def present(self, time_s: float) -> bool | None:
         """None until the sensor has looked for long enough, and once it has stopped."""

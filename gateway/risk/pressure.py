@@ -40,7 +40,9 @@ class PressureReadings:
 
     def add(self, reading: Pressure) -> None:
         if math.isfinite(reading.systolic_mmhg + reading.diastolic_mmhg):
-            self.latest, self._was_severe = reading, False
+            # One from a cuff's memory may be older than what is known.
+            if not self.latest or reading.time_s >= self.latest.time_s:
+                self.latest, self._was_severe = reading, False
             self._systolics_mmhg.append(reading.systolic_mmhg)
 
     def step(self, now_s: float, limits: Limits) -> list[Finding]:

@@ -9,7 +9,7 @@ from pulsegate.sensors.drivers.reports import Refusal, Report
 
 _POLL_S = 0.2
 _LINE_S = 1.0
-_REPEAT_S = 15.0
+REPEAT_S = 15.0
 """No cuff measures again this soon, so the same line within it is the same reading."""
 _LONGEST_LINE = 64
 _READING = re.compile(rb"(\d{1,3}) *, *(\d{1,3}) *, *(\d{1,3})")
@@ -48,7 +48,7 @@ class SerialCuff:
         self._unfinished = unfinished[-_LONGEST_LINE:]
         reports = []
         for line in filter(None, (line.strip(b" \t\0") for line in lines)):
-            if line != self._last_line or now_s - self._last_line_s > _REPEAT_S:
+            if line != self._last_line or now_s - self._last_line_s > REPEAT_S:
                 reports.append(_parse(line, now_s))
             self._last_line, self._last_line_s = line, now_s
         return reports

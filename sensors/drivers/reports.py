@@ -2,9 +2,10 @@
 
 from array import array
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Protocol
 
-from pulsegate.sensors.chunks import Distance, Fault, Oxygen, Pressure, SignalKind
+from pulsegate.sensors.chunks import Fault, Pressure, Reading, SignalKind
 
 BLOCKS_PER_S = 5
 """Every second block ends with a step of the Monitor, so shorter ones would raise no alarm sooner."""
@@ -38,7 +39,23 @@ class Note:
     text: str
 
 
-Report = Block | Pressure | Oxygen | Distance | Refusal | Note
+@dataclass(frozen=True, slots=True)
+class Away:
+    """A sensor is out of reach, and its driver is waiting for it."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class StoredPressure:
+    """A reading from a cuff's memory. The cuff may have sent it before."""
+
+    pressure: Pressure
+    stamp: datetime
+    """By the cuff's own clock."""
+
+
+Report = Block | Reading | StoredPressure | Refusal | Note | Away
 
 
 class Driver(Protocol):

@@ -20,17 +20,36 @@ _LOST_S = 0.15
 _PULL = 0.03
 
 
+class Interpolator:
+    """Moves samples whose times are known on to the slots of a `BlockWriter`."""
+
+    def __init__(self, writer: BlockWriter, rate_hz: int) -> None:
+        self._writer, self._rate_hz = writer, rate_hz
+        self._slot = 0
+
+    def add(self, reports: list[Report], known: Sequence[Sample], start_s: float, end_s: float) -> None:
+        """`known` are evenly spaced, the first at `start_s` and the last at `end_s`."""
+        samples_per_s = (len(known) - 1) / (end_s - start_s)
+        self._slot = max(self._slot, math.ceil(start_s * self._rate_hz))
+        while (time_s := self._slot / self._rate_hz) < end_s:
+            position = max(0.0, time_s - start_s) * samples_per_s
+            index = min(int(position), len(known) - 2)
+            (before, fault_before), (after, fault_after) = known[index], known[index + 1]
+            value = before + (after - before) * (position - index)
+            self._writer.add(reports, self._slot, value, max(fault_before, fault_after))
+            self._slot += 1
+
+
 class Retimer:
-    """Measures the rate from arrival times, and interpolates on to the slots of a `BlockWriter`."""
+    """Gives samples their times, by the rate at which they arrive."""
 
     def __init__(self, writer: BlockWriter, rate_hz: int) -> None:
         self.measured_hz: float | None = None
-        self._writer, self._rate_hz = writer, rate_hz
+        self._interpolator = Interpolator(writer, rate_hz)
         self._arrivals: deque[tuple[float, int]] = deque()
         self._count = 0
         self._last: Sample = (math.nan, Fault.GAP)
         self._last_s = 0.0
-        self._slot = 0
 
     def restart(self) -> None:
         """Leave a gap, and measure the rate afresh."""
@@ -49,7 +68,7 @@ class Retimer:
                 self.restart()
             else:
                 end_s = self._last_s + span_s + max(_PULL * late_s, -span_s / 2)
-                self._interpolate(reports, samples, end_s)
+                self._interpolator.add(reports, [self._last, *samples], self._last_s, end_s)
         elif self._arrivals and now_s - self._last_s > 2 * _LOST_S:
             self.restart()
         self._last, self._last_s = samples[-1], end_s
@@ -63,15 +82,3 @@ class Retimer:
         first_s, first_count = self._arrivals[0]
         if now_s - first_s >= _FIRST_ESTIMATE_S:
             self.measured_hz = (self._count - first_count) / (now_s - first_s)
-
-    def _interpolate(self, reports: list[Report], samples: Sequence[Sample], end_s: float) -> None:
-        known = [self._last, *samples]
-        samples_per_s = len(samples) / (end_s - self._last_s)
-        self._slot = max(self._slot, math.ceil(self._last_s * self._rate_hz))
-        while (time_s := self._slot / self._rate_hz) < end_s:
-            position = max(0.0, time_s - self._last_s) * samples_per_s
-            index = min(int(position), len(samples) - 1)
-            (before, fault_before), (after, fault_after) = known[index], known[index + 1]
-            value = before + (after - before) * (position - index)
-            self._writer.add(reports, self._slot, value, max(fault_before, fault_after))
-            self._slot += 1

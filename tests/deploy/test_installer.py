@@ -105,10 +105,11 @@ def test_a_fresh_image_gets_a_running_gateway_and_a_local_broker(machine):
     config = load_config(machine.root / "etc/pulsegate/gateway.toml")
     assert config.sensors.signals == {"ecg"} and config.mqtt.address.is_loopback
     for call in (
-        "gcc mosquitto",
+        "gcc bluez mosquitto",
         "do_spi 0",
         "do_i2c 0",
         "requirements/pi.txt",
+        "requirements/bluetooth.txt",
         "enable pulsegate\n",
         "start pulsegate\n",
     ):

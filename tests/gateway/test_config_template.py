@@ -32,7 +32,9 @@ def test_every_choice_of_sensors_loads(tmp_path, kinds):
 
 def test_all_that_is_commented_out_loads_too(tmp_path):
     text = render_config(**GOOD, service=False)
-    alternatives = re.compile(r'sensors\.(ecg|pressure)\]\n# type = "serial"|type = "analog"')
+    alternatives = re.compile(
+        r'sensors\.(ecg|pressure)\]\n# type = "serial"|type = "(analog|polar-h10|bluetooth)"'
+    )
     text = "\n\n".join(part for part in text.split("\n\n") if not alternatives.search(part))
     (tmp_path / "all.toml").write_text(re.sub(r"^# (?=\[|\w+ = )", "", text, flags=re.MULTILINE))
     config = load_config(tmp_path / "all.toml")

@@ -11,7 +11,15 @@ from pulsegate.gateway.doctor.links import check_broker, check_links
 from pulsegate.gateway.doctor.system import check_clock, check_state_folder
 from pulsegate.gateway.lora.config import LoraConfig
 from pulsegate.gateway.mqtt.config import MqttConfig
-from pulsegate.sensors.config import Ad8232Config, AnalogPulseConfig, Mpx5050Config, SensorsConfig
+from pulsegate.sensors.config import (
+    Ad8232Config,
+    AnalogPulseConfig,
+    BluetoothCuffConfig,
+    BluetoothPulseConfig,
+    Mpx5050Config,
+    PolarH10Config,
+    SensorsConfig,
+)
 from pulsegate.sensors.sampler import open_source
 from pulsegate.sensors.typed_pressure import TypedPressures
 from pulsegate.simulators.board import EmulatedBoard
@@ -27,6 +35,7 @@ from tests.support.lora import board_with, write_key
 from tests.support.mosquitto import Mosquitto, free_port
 
 ANALOG = SensorsConfig(ecg=Ad8232Config(), pulse=AnalogPulseConfig(), pressure=Mpx5050Config())
+STRAP = SensorsConfig(ecg=PolarH10Config(address="A0:9E:1A:00:00:01"))
 
 
 def patient(**phase):
@@ -53,10 +62,20 @@ def test_a_sound_set_up_passes_and_nothing_is_written(tmp_path, sensors):
     assert not (tmp_path / "state").exists()
 
 
+def test_bluetooth_sensors_are_judged_each_in_its_own_way(tmp_path):
+    cuff = BluetoothCuffConfig(address="A0:9E:1A:00:00:02")
+    checks = checks_for(tmp_path, patient(), SensorsConfig(ecg=STRAP.ecg, pressure=cuff))
+    assert [checks[name].result for name in ("ecg rate", "ecg", "pressure")] == ["ok", "ok", "warn"]
+    assert "battery is at 80%" in checks["ecg"].detail and "sleeps" in checks["pressure"].detail
+    heart_rate = SensorsConfig(pulse=BluetoothPulseConfig(address=cuff.address))
+    assert checks_for(tmp_path, patient(), heart_rate)["pulse"].result == "ok"
+
+
 @pytest.mark.parametrize(
     ("wearer", "sensors", "name", "advice"),
     [
         (lambda: patient(leads_off=True), ALL_SENSORS, "ecg", "LO+ and LO-"),
+        (lambda: patient(leads_off=True), STRAP, "ecg", "Wet the strap"),
         (lambda: subject(ecg_v=lambda _: 0), ALL_SENSORS, "ecg", "VREF"),
         (lambda: patient(rhythm="asystole", mains_mv=1), ALL_SENSORS, "ecg", "mains cables"),
         (lambda: patient(rhythm="asystole"), ALL_SENSORS, "ecg", "No heartbeat"),

@@ -1,0 +1,1 @@
+"""Sensors on Bluetooth LE. Only `link` and `radio` need bleak."""
