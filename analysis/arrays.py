@@ -10,10 +10,11 @@ import numpy as np
 
 from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
-from pulsegate.recordings.channels import Channel, named_kind
+from pulsegate.recordings.channels import Channel
 from pulsegate.recordings.limits import check_sampling
 from pulsegate.recordings.recording import Track
 from pulsegate.sensors.chunks import SignalKind
+from pulsegate.sensors.text.names import named_kind
 
 KINDS: tuple[SignalKind, ...] = get_args(SignalKind)
 Rates = float | Mapping[str, float]

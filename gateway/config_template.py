@@ -28,9 +28,7 @@ leads_off_pins = [17, 27]  # LO+ and LO-; [] if they are not wired""",
 [sensors.ecg]
 type = "serial"
 port = "/dev/ttyACM0"  # A name in /dev/serial/by-id survives replugging
-baud = 115200
-adc_bits = 10  # ESP32: 12
-adc_reference_v = 5.0  # ESP32: 3.3""",
+baud = 115200""",
     ("ecg", "polar-h10"): """\
 # A Polar H10 chest strap. `pulsegate bluetooth scan` shows its address.
 [sensors.ecg]

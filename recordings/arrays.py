@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 
 from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
-from pulsegate.recordings.channels import Channel, meaning_of, named_kind, words
-from pulsegate.recordings.limits import MAX_ARRAY_BYTES, MAX_COLUMNS
+from pulsegate.recordings.channels import Channel, meaning_of
+from pulsegate.recordings.limits import MAX_ARRAY_BYTES
 from pulsegate.recordings.recording import Recording, Request
 from pulsegate.recordings.rows import Header, Rows
 from pulsegate.recordings.rows.reader import from_rows
 from pulsegate.recordings.stored import parsing
+from pulsegate.sensors.text.layout import MAX_COLUMNS
+from pulsegate.sensors.text.names import named_kind, words
 
 _BLOCK_CELLS = 2**18
 _SHORTEST_SIGNAL = 20

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pulsegate.common.errors import InputError
 from pulsegate.recordings.recording import RecordingKind, Request
 from pulsegate.sensors.chunks import SignalKind
+from pulsegate.sensors.text.names import is_no_waveform, named_kind, words
 
 KIND_NAMES: dict[RecordingKind, str] = {
     "ecg": "ECG",
@@ -17,26 +18,6 @@ KIND_NAMES: dict[RecordingKind, str] = {
 }
 INTERVAL_NAME = re.compile(
     r"\b(r ?r ?i?s?|ibis?|nn|nni|pp ?i|ppinterval|rrintervals?|(inter ?)?beat intervals?)\b"
-)
-_MENTIONS: dict[SignalKind, str] = {
-    "ecg": r"ecg|ekg|экг|心電|心电|심전도|ad ?8232|ele[ck]tro[ck]ardio|\blead i+\b",
-    "ppg": r"ppg|pleth|\bbvp\b|pulse ?sensor|max ?3010",
-    "cuff": r"cuff|manschette",
-}
-# The first pattern that matches names the kind; within a kind, an earlier one is the better signal.
-_NAMES: list[tuple[SignalKind, str]] = [
-    ("ecg", r"\b(ml|lead|d)?ii\b|\b(lead|ml) 2\b"),
-    ("ecg", _MENTIONS["ecg"]),
-    ("ecg", r"\b(ml|lead|d)?(i|iii)\b(?! \d)|\blead\b"),
-    ("ecg", r"\b(m?v ?[1-6]|av[rlf]|mcl ?\d?|c[mc] ?5)\b"),
-    ("ppg", r"\b(ir|infra ?red)\b"),
-    ("ppg", r"ppg|pleth|\bbvp\b|\bpuls[eo]?\b|\bgreen\b"),
-    ("ppg", r"\bred\b|max ?3010"),
-    ("cuff", _MENTIONS["cuff"] + r"|^(pressure|druck)\b"),
-]
-_NOT_A_WAVEFORM = re.compile(
-    r"\b(resp\w*|eeg|emg|eog|eda|gsr|acc\w*|gyro\w*|temp|temperature|sp ?o ?2|sa ?o ?2|abp|art|pap|cvp|co ?2"
-    r"|bpm|rate|rr|ibi|status|quality|ambient|marker|event|annotations?|label|peaks?|lo|off|battery)\b"
 )
 TEST_WAVE = re.compile(r"\b(ramp|sine?|sinusoid|square|saw ?(tooth)?|triangle|chirp|test signal)\b")
 _MV_PER_UNIT = {"v": 1e3, "mv": 1.0, "uv": 1e-3, "μv": 1e-3, "\ufffdv": 1e-3, "nv": 1e-6}
@@ -72,37 +53,10 @@ class Channel:
 Choice = tuple[SignalKind, Channel]
 
 
-def words(name: str) -> str:
-    """`irValue_2` as `ir value 2`."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Za-z])(?=\d)|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", name)
-    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
-
-
-def named_kind(name: str) -> tuple[int, SignalKind] | None:
-    """The kind that a name stands for, after its rank: the lower, the better the signal."""
-    if _is_other(name):
-        return None
-    text = words(name)
-    return next(
-        ((rank, kind) for rank, (kind, pattern) in enumerate(_NAMES) if re.search(pattern, text)), None
-    )
-
-
 def meaning_of(name: str) -> str:
     """What a name says of its signal, in a word that gives nothing else away; empty if it says nothing."""
     named = named_kind(name)
     return named[1] if named else "ibi" if INTERVAL_NAME.search(words(name)) else ""
-
-
-def kind_mentioned(text: str) -> SignalKind | None:
-    """The kind that a title or a file's name speaks of, if it speaks of one only."""
-    text = words(text)
-    kinds = [kind for kind, pattern in _MENTIONS.items() if re.search(pattern, text)]
-    return kinds[0] if len(kinds) == 1 else None
-
-
-def _is_other(name: str) -> bool:
-    return bool(_NOT_A_WAVEFORM.search(words(name)))
 
 
 def listing(channels: Sequence[Channel]) -> str:
@@ -143,7 +97,7 @@ def choose(
 
     # A lone column is judged whatever its name: sketches often call the raw wave "heart rate".
     unnamed = [
-        c for c in channels if not named_kind(c.name) and (len(channels) == 1 or not _is_other(c.name))
+        c for c in channels if not named_kind(c.name) and (len(channels) == 1 or not is_no_waveform(c.name))
     ]
     unnamed = [channel for channel in unnamed if not TEST_WAVE.search(words(channel.name))]
     if request.kind and len(unnamed) == 1:

@@ -4,18 +4,11 @@ import numpy as np
 
 from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
-from pulsegate.recordings.channels import (
-    INTERVAL_NAME,
-    Channel,
-    find,
-    kind_mentioned,
-    listing,
-    named_kind,
-    words,
-)
+from pulsegate.recordings.channels import INTERVAL_NAME, Channel, find, listing
 from pulsegate.recordings.recording import Recording, Request, describe_gaps
 from pulsegate.recordings.rows import Header, Rows
 from pulsegate.sensors.chunks import Heartbeat
+from pulsegate.sensors.text.names import kind_mentioned, named_kind, words
 
 USUAL_S = (0.2, 3.0)
 _TOLERANCE_S, _PHONE_TOLERANCE_S = 0.15, 2.0

@@ -10,11 +10,11 @@ import pandas as pd
 from pulsegate.common.errors import InputError
 from pulsegate.common.tabular.cells import CLOCK_CELL, DATE_CELL
 from pulsegate.common.tabular.structure import columns_of, find_separators, split_lines
-from pulsegate.recordings.channels import named_kind, words
 from pulsegate.recordings.limits import MAX_PRESSURES
 from pulsegate.recordings.recording import Opener, Recording
 from pulsegate.sensors.chunks import Pressure
 from pulsegate.sensors.drivers.cuff import why_impossible
+from pulsegate.sensors.text.names import named_kind, words
 
 _NAMES = {
     "systolic": re.compile(r"\b(s[iy]s(t[oó]l\w*)?|sbp|bovendruk)\b|收缩压|最高血圧"),

@@ -11,9 +11,9 @@ from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
 from pulsegate.recordings.channels import Channel, choose, describe
 from pulsegate.recordings.content import recognise
-from pulsegate.recordings.limits import MAX_COLUMNS
 from pulsegate.recordings.recording import Recording, Request, Samples, Track
 from pulsegate.sensors.chunks import SignalKind
+from pulsegate.sensors.text.layout import MAX_COLUMNS
 
 _PAGE_VALUES = 2**19
 _JUDGED_SAMPLES = 120_000

@@ -64,12 +64,15 @@ class Ad8232Config(Settings, frozen=True, kw_only=True, tag="ad8232"):
 
 
 class SerialEcgConfig(Settings, frozen=True, kw_only=True, tag="serial"):
-    """An Arduino or ESP32 that prints one sample a line. Its rate is measured, not configured."""
+    """An Arduino or ESP32 that prints samples as lines. Their rate and form are found, not configured."""
 
     port: str = "/dev/ttyACM0"
     baud: Baud = 115200
-    adc_bits: Annotated[int, Meta(ge=8, le=16)] = 10
-    adc_reference_v: Annotated[float, Meta(ge=3, le=5.5)] = 5.0
+    adc_bits: Annotated[int, Meta(ge=8, le=16)] | None = None
+    adc_reference_v: Annotated[float, Meta(ge=3, le=5.5)] | None = None
+    """While both are unset, they are learnt from where the signal rests."""
+    column: Annotated[int, Meta(ge=1)] | None = None
+    """Which of a line's values is the ECG, where its label and its looks don't tell."""
 
 
 class AnalogPulseConfig(Settings, frozen=True, kw_only=True, tag="analog"):

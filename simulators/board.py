@@ -109,7 +109,10 @@ class EmulatedBoard:
         self.ports: dict[str, SerialDevice] = {}
         if isinstance(ecg := config.ecg, SerialEcgConfig):
             lines = arduino_lines(
-                subject.ecg_v, subject.leads_off, bits=ecg.adc_bits, reference_v=ecg.adc_reference_v
+                subject.ecg_v,
+                subject.leads_off,
+                bits=ecg.adc_bits or 10,
+                reference_v=ecg.adc_reference_v or 5,
             )
             self.ports[ecg.port] = SerialDevice(lines, 115200, clock)
         if isinstance(config.pressure, SerialCuffConfig):

@@ -169,7 +169,9 @@ def _check_ecg(trial: _Trial) -> Check:
             "Put the electrodes on a person, and check the OUTPUT wire, its channel, and that SDN is not low."
         )
         return Check("ecg", "fail", f"No heartbeat shows. {fix}")
-    return Check("ecg", "ok", f"A usable ECG, at {rate_bpm:.0f} beats a minute.")
+    return Check(
+        "ecg", "ok", f"A usable ECG, at {rate_bpm:.0f} beats a minute. {trial.health['ecg'].detail}".strip()
+    )
 
 
 def _check_strap(trial: _Trial) -> Check:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pulsegate.common.arrays import Floats
-from pulsegate.recordings.channels import Channel, words
+from pulsegate.recordings.channels import Channel
 from pulsegate.recordings.rows import Rows
+from pulsegate.sensors.text.names import words
 
 _SELECTOR_NAME = re.compile(r"(sensor|channel|ch|device|type|source)( (id|no|name|type))?")
 _JUDGED_ROWS = 4000

@@ -9,10 +9,11 @@ import numpy as np
 from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
 from pulsegate.common.tabular.structure import CellType
-from pulsegate.recordings.channels import TEST_WAVE, Channel, named_kind, words
+from pulsegate.recordings.channels import TEST_WAVE, Channel
 from pulsegate.recordings.limits import MAX_RATE_HZ
 from pulsegate.recordings.rows import SECONDS_PER_UNIT, Header, Rows
 from pulsegate.recordings.rows.timing import tick, unpacked_clock_s
+from pulsegate.sensors.text.names import LEADS_OFF_NAME, named_kind, words
 
 TIME_NAME = re.compile(
     r"time|stamp|epoch|elapsed|clock|tick|zeit|tiempo|temp[os]\b|tijd|czas|время|时间|時間|^ts?\b|date"
@@ -20,7 +21,6 @@ TIME_NAME = re.compile(
 _COUNTER_NAME = re.compile(
     r"^(n|no|nr|id|idx|index|unnamed.*|count(er)?|n? ?seq\w*|sample( (no|nr|num\w*|index|id))?)$"
 )
-_LEADS_OFF_NAME = re.compile(r"^lo( ?(plus|minus|[pnm12]))?$|leads? ?off")
 _UNIT_NAMES = {
     1.0: "seconds",
     1e-3: "milliseconds",
@@ -88,7 +88,7 @@ def assign_roles(header: Header, rows: Rows, rate_hz: float | None) -> Roles:
         if says_time or (rises and may_be_time and _is_steady(values)):
             if time := _time_column(channel, kind, column, says_time, rate_hz):
                 times.append(time)
-        elif _LEADS_OFF_NAME.search(name) and np.isin(values, (0, 1)).all():
+        elif LEADS_OFF_NAME.search(name) and np.isin(values, (0, 1)).all():
             leads_off.append(channel.index)
         elif len(steps) and np.mean(steps == 1) > 0.7 and np.mean(steps == -1) < 0.01:
             continue  # A counter that wraps.

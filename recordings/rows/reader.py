@@ -9,7 +9,7 @@ from tempfile import SpooledTemporaryFile
 import numpy as np
 
 from pulsegate.common.errors import InputError
-from pulsegate.recordings.channels import Channel, Choice, choose, describe, kind_mentioned, listing
+from pulsegate.recordings.channels import Channel, Choice, choose, describe, listing
 from pulsegate.recordings.content import recognise
 from pulsegate.recordings.intervals import from_intervals, interval_column
 from pulsegate.recordings.recording import Recording, Request, Track, describe_gaps
@@ -20,6 +20,7 @@ from pulsegate.recordings.rows.repairs import LATEST_PACKET_S, as_signed, order_
 from pulsegate.recordings.rows.spool import Spool
 from pulsegate.recordings.rows.timing import Grid, Stamps
 from pulsegate.sensors.chunks import SignalKind
+from pulsegate.sensors.text.names import kind_mentioned
 
 _SPOOL_IN_MEMORY_BYTES = 16 * 2**20
 _MMHG_PER_KPA = 7.50062

@@ -17,7 +17,7 @@ from pulsegate.common.tabular.structure import Row, find_header
 from pulsegate.recordings.channels import Channel, meaning_of
 from pulsegate.recordings.limits import MAX_HEADER_LINES
 from pulsegate.recordings.rows import SECONDS_PER_UNIT, Header
-from pulsegate.recordings.text.layout import COMMENT_MARKS, Layout
+from pulsegate.sensors.text.layout import COMMENT_MARKS, Layout
 
 _SIGNAL_UNIT = r"[mµμun\ufffd]?V|mmHg|kPa"
 _UNIT_IN_NAME = re.compile(rf"(?i)(?:^|[\s_(\[/,;:\"])({_SIGNAL_UNIT})[\s)\]\"]*$")

@@ -15,10 +15,10 @@ from pulsegate.recordings.pressures import find_pressures, holds_pressures
 from pulsegate.recordings.recording import Opener, Recording, Request
 from pulsegate.recordings.rows.reader import from_rows
 from pulsegate.recordings.text.header import read_header
-from pulsegate.recordings.text.layout import find_layout
 from pulsegate.recordings.text.spelling import respelled
 from pulsegate.recordings.text.table import RowParser, blocks_of
 from pulsegate.recordings.text.unpack import holds_lists, unpack
+from pulsegate.sensors.text.layout import find_layout
 
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
 _FEWEST_CELLS_OF_DATA = 180

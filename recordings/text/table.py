@@ -15,7 +15,7 @@ from pulsegate.common.tabular import cells
 from pulsegate.common.tabular.structure import SPACES
 from pulsegate.recordings.limits import MAX_LINE_BYTES
 from pulsegate.recordings.rows import Rows
-from pulsegate.recordings.text.layout import Layout
+from pulsegate.sensors.text.layout import Layout
 
 BLOCK_CHARACTERS = 2**20
 _TIME_OF_DAY = re.compile(

@@ -11,7 +11,7 @@ import msgspec
 from pulsegate.common.errors import InputError
 from pulsegate.common.tabular.cells import CLOCK_CELL, is_value
 from pulsegate.common.tabular.structure import find_separators, split_lines
-from pulsegate.recordings.limits import MAX_COLUMNS
+from pulsegate.sensors.text.layout import MAX_COLUMNS
 
 _SHORTEST_RECORDING = 100
 _SHORTEST_PACKET, _LONGEST_PACKET = 4, 2000

@@ -81,7 +81,7 @@ class BlockWriter:
         mv_per_unit: float | None = None,
     ) -> None:
         self._kind, self._rate_hz, self._mv_per_unit = kind, rate_hz, mv_per_unit
-        self._low, self._high = rails
+        self.rails = rails
         self._stuck_slots = round(stuck_s * rate_hz)
         self._settle_slots = round(SETTLE_S * rate_hz)
         self._on_rail = 0
@@ -91,7 +91,8 @@ class BlockWriter:
 
     def add(self, reports: list[Report], slot: int, value: float, fault: Fault = Fault.NONE) -> None:
         """Take one sample, and append any finished block to `reports`."""
-        if value <= self._low or value >= self._high:
+        low, high = self.rails
+        if value <= low or value >= high:
             self._on_rail += 1
             if not fault and self._on_rail > self._stuck_slots:
                 fault = Fault.SATURATED

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pulsegate.common.errors import InputError
-from pulsegate.recordings import limits
 from pulsegate.recordings.text import table
 from pulsegate.sensors.chunks import Fault
+from pulsegate.sensors.text.layout import MAX_COLUMNS
 from tests.support.saved_forms import FORMS, RATE_HZ, clock, ecg_counts, pulse_counts
 
 
@@ -224,7 +224,7 @@ REFUSED = {
     ),
     "days, over the limit": "time,ecg\n"
     + "\n".join(f"{i / 250 + 40_000 * (max(i - 2600, 0) // 5)},{a}" for i, (a, _) in enumerate(NOISE)),
-    "columns, over the limit": (",".join(["1"] * (limits.MAX_COLUMNS + 1)) + "\n") * 300,
+    "columns, over the limit": (",".join(["1"] * (MAX_COLUMNS + 1)) + "\n") * 300,
     "is no text": np.random.default_rng(0).bytes(50_000),
     "in no format": (NOISE - 500).astype("<i8").tobytes(),
     "pickle": pickle.dumps(NOISE),

@@ -73,13 +73,82 @@ def test_leads_off_a_rail_and_a_garbled_line_are_each_flagged():
     assert 1 <= (faults[2250:] == Fault.GAP).sum() <= 3
 
 
+FORMS = {
+    "millis first": "{ms},{x}",
+    "micros last": "{x}\t{ms}000",
+    "a counter and seconds": "{n} {s:.3f} {x}",
+    "a colon": "{ms}:{x}",
+    "teleplot": ">bpm:71\r\n>ecg:{x}",
+    "teleplot with stamps": ">ecg:{ms}:{x}",
+    "the plotter": "Top:1023,ECG:{x},Bottom:0",
+    "the plotter without labels": "0 1023 {x}",
+    "a label": "AD8232 value: {x}",
+    "a label in a cell": "ECG,{x}",
+    "a pulse before it": "ppg={other}, ecg={x}",
+    "a rate before it": "71,{x}",
+    "esp-idf": "I ({ms}) ECG: {x}",
+    "json": '{{"t":{ms},"ecg":{x}}}',
+    "floats": "{x}.00",
+}
+
+
+def in_form(form, lines):
+    yield 0, b"rst:0x1 (POWERON_RESET),boot:0x13\r\nload:0x3fff0018,len:4\r\n\xff\x00Ready\r\n"
+    for n, (time_s, line) in enumerate(lines):
+        values = {"n": n % 16, "s": time_s, "ms": round(1000 * time_s) + 900, "other": n * 37 % 900}
+        yield time_s, line if line[:1] == b"!" else form.format(x=int(line), **values).encode() + b"\r\n"
+        if n % 200 == 7:
+            yield time_s, b"Battery: 81\r\n"
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_any_form_of_line_gives_the_same_samples(name):
+    lines = printing(leads_off=lambda time_s: time_s < 1 or 12 < time_s < 14)
+    times_s, counts, faults = laid_out(rig_for(in_form(FORMS[name], lines)).run_until(15), "ecg")
+    worn = slice(3 * 250, 12 * 250 - 10)
+    assert not faults[worn].any() and faults[13 * 250] == Fault.LEADS_OFF
+    assert counts[worn] == pytest.approx([sine_v(time_s) * 1024 / 5 for time_s in times_s[worn]], abs=40)
+
+
+def test_a_column_can_be_chosen_and_labelled_leads_off_pins_count():
+    chosen = rig_for(in_form("{other},{x}", printing()), column=2).run_until(5)
+    assert timing_error_s(*laid_out(chosen, "ecg")[:2]).max() < 0.02
+    lines = ((at_s, b"ecg:%d,lo+:%d\n" % (int(line), 3 < at_s < 4)) for at_s, line in printing())
+    assert list(laid_out(rig_for(lines).run_until(6), "ecg")[2][[625, 875, 1250]]) == [0, Fault.LEADS_OFF, 0]
+
+
+@pytest.mark.parametrize(
+    ("bits", "reference_v"), [(10, 5), (10, 3.3), (12, 3.3), (12, 5), (14, 5), (16, 3.3)]
+)
+def test_the_bit_depth_is_found_also_after_a_start_on_the_rail(bits, reference_v):
+    def volts(time_s):
+        return 3.29 if time_s < 2 or 8 < time_s < 10 else 1.65 + 0.15 * math.sin(7 * time_s)
+
+    chunks = rig_for(printing(volts, bits=bits, reference_v=reference_v)).run_until(12)
+    assert list(laid_out(chunks, "ecg")[2][[1500, 2250, 2875]]) == [0, Fault.SATURATED, 0]
+    assert f"{bits}-bit counts of {reference_v} V" in health(chunks, "ecg")[-1].detail
+
+
+@pytest.mark.parametrize(
+    ("printed", "words"), [(lambda volts: volts, "volts"), (lambda volts: 300 * (volts - 1.65), "any size")]
+)
+def test_volts_and_filtered_values_are_read_too(printed, words):
+    lines = ((time_s, b"%.3f\n" % printed(sine_v(time_s))) for time_s, _ in printing())
+    chunks = rig_for(lines).run_until(10)
+    assert not laid_out(chunks, "ecg")[2][500:].any() and words in health(chunks, "ecg")[-1].detail
+
+
+def test_a_bit_depth_that_is_set_wrongly_is_named():
+    chunks = rig_for(printing(bits=12, reference_v=3.3), adc_bits=10).run_until(5)
+    assert "Remove adc_bits" in health(chunks, "ecg")[-1].detail
+
+
 @pytest.mark.parametrize(
     ("lines", "device_baud", "advice"),
     [
         (printing(), 9600, "115200 baud"),
-        (printing(bits=12, reference_v=3.3), 115200, "adc_bits = 12"),
         (printing(rate_hz=50), 115200, "50 samples a second"),
-        (((time_s, b"ECG: " + line) for time_s, line in printing()), 115200, "ECG: "),
+        (((time_s, b"IR=" + line) for time_s, line in printing()), 115200, "IR="),
         (((math.ceil(time_s * 2) / 2, line) for time_s, line in printing()), 115200, "bursts"),
         (iter(()), 115200, "silent"),
     ],

@@ -1,4 +1,4 @@
-"""Finding the form of a text recording's rows from a sample of its lines."""
+"""Finding the form of a text's rows from a sample of its lines."""
 
 import csv
 import re
@@ -20,9 +20,9 @@ from pulsegate.common.tabular.structure import (
     type_of,
     usual_width,
 )
-from pulsegate.recordings.channels import named_kind
-from pulsegate.recordings.limits import MAX_COLUMNS
+from pulsegate.sensors.text.names import named_kind
 
+MAX_COLUMNS = 512
 COMMENT_MARKS = ("#", "%", "//")
 _SAMPLE_LINES = 1200
 _SAMPLE_CHARACTERS = 300_000
