@@ -9,10 +9,13 @@ LOWEST_TESTS := $(QUICK_TESTS) $(addprefix tests/,analysis/spark/test_commands.p
     gateway/control gateway/lora/test_point_to_point.py hub/test_api.py hub/test_paging.py hub/test_store.py \
     models/lab/test_systems.py models/tables sensors/test_bleak.py sensors/test_linux.py)
 
-.PHONY: demo quick test test-flower test-lowest lint types pins
+.PHONY: demo live quick test test-flower test-lowest lint types pins
 
 demo: .venv/demo-installed
 	$(BIN)/pulsegate demo $(ARGS)
+
+live: .venv/live-installed
+	$(BIN)/pulsegate live $(ARGS)
 
 quick: .venv/quick-installed
 	$(call pytest,.venv) $(QUICK_TESTS) $(ARGS)
@@ -67,6 +70,9 @@ touch $@
 endef
 
 .venv/demo-installed: $(call pins_of,core hub) | $(BIN)/pip
+	$(install)
+
+.venv/live-installed: $(call pins_of,core bluetooth hub) | $(BIN)/pip
 	$(install)
 
 .venv/quick-installed: $(call pins_of,core hub test) | $(BIN)/pip

@@ -3,7 +3,6 @@
 import secrets
 import socket
 import ssl
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -22,7 +21,7 @@ from pulsegate.hub.accounts import create_login_link
 from pulsegate.hub.alarms.desk import Desk, Route
 from pulsegate.hub.alarms.listeners import AlarmIngest, LevelListener
 from pulsegate.hub.alarms.logbook import Logbook
-from pulsegate.hub.config import HubConfig
+from pulsegate.hub.config import HubConfig, NotifyConfig
 from pulsegate.hub.duties import outbox
 from pulsegate.hub.duties.loop import Loop
 from pulsegate.hub.duties.self_watch import Hearing, Troubles, disk_warning
@@ -247,11 +246,10 @@ def _is_stuck(loop: Loop) -> bool:
 
 
 @contextmanager
-def temporary_hub(broker: BrokerConfig) -> Iterator[Hub]:
-    """A hub on a free loopback port, whose data goes when the block ends. See `Hub.login_link`."""
+def local_hub(folder: Path, broker: BrokerConfig, notify: NotifyConfig) -> Iterator[Hub]:
+    """A hub on a free loopback port, for as long as the block lasts. See `Hub.login_link`."""
     with (
-        tempfile.TemporaryDirectory(prefix="pulsegate-hub-") as folder,
-        HubState(Path(folder), HubConfig(listen="127.0.0.1:0", mqtt=broker)) as state,
+        HubState(folder, HubConfig(listen="127.0.0.1:0", mqtt=broker, notify=notify)) as state,
         Hub(state, session_expiry_s=0) as hub,
     ):
         for connection in hub.connections:

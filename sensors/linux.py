@@ -28,7 +28,7 @@ class LinuxBoard:
             return _Smbus(path, address)
 
     def serial(self, port: str, baud: int) -> SerialPort:
-        return _Serial(port, baud)
+        return LinuxSerial(port, baud)
 
     def bluetooth(self, address: str) -> Gatt:
         with needs_extra("bluetooth"):
@@ -97,7 +97,7 @@ class _Smbus:
         self._bus.close()
 
 
-class _Serial:
+class LinuxSerial:
     def __init__(self, port: str, baud: int) -> None:
         import serial
 
@@ -116,6 +116,15 @@ class _Serial:
             raise SensorError(
                 f"No serial device answers at {port}. Plug it in, or find its port with: ls /dev/serial/by-id"
             ) from error
+
+    def set_baud(self, baud: int) -> bool:
+        """Whether the port can run at it. What has arrived so far is dropped."""
+        try:
+            self._port.baudrate = baud
+        except ValueError:
+            return False
+        self._port.reset_input_buffer()
+        return True
 
     def read(self) -> bytes:
         return bytes(self._port.read(16384))

@@ -1,4 +1,4 @@
-"""A broker for the length of a demo, that only this machine can reach."""
+"""A broker for the length of a command, that only this machine can reach."""
 
 import signal
 import socket
@@ -18,11 +18,12 @@ def embedded_broker() -> Iterator[MqttConfig]:
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
     broker = Broker(port=port, listen=HOST, max_payload_size=2 * MAX_COMMAND_BYTES)
-    # Its process inherits this, and so outlives a Ctrl-C for long enough to take the last messages.
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Its process inherits this, and so outlives a Ctrl-C or a closed terminal to take the last messages.
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGHUP)}
     try:
         broker.start(timeout=60)
     finally:
-        signal.signal(signal.SIGINT, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
     with broker:
         yield MqttConfig(url=f"mqtt://{HOST}:{port}", protocol="3.1.1")  # All that this listener speaks.

@@ -1,4 +1,4 @@
-"""What the demo shows: a live panel in a terminal, and a line for each change anywhere."""
+"""What `demo` and `live` show: a live panel in a terminal, and a line for each change anywhere."""
 
 from collections.abc import Sequence
 
@@ -77,7 +77,8 @@ class View(Part):
         return Panel(
             Group(*lines),
             title=f"{self._daemon.device}, {self._daemon.signal_s:.0f} s",
-            subtitle="Simulated. Not a medical device. Ctrl-C stops.",
+            subtitle=("Simulated. " if self._daemon.origin == "simulated" else "")
+            + "Not a medical device. Ctrl-C stops.",
             border_style=COLOURS[self._risk.label] if self._risk else "none",
         )
 

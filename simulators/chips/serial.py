@@ -20,10 +20,10 @@ class SerialDevice:
         self.connected = True
         self._lines, self._baud, self._clock = lines, baud, clock
         self._coming = next(lines, None)
-        self._host_baud = baud
+        self.host_baud = baud
 
     def open(self, baud: int) -> "SerialDevice":
-        self._host_baud = baud
+        self.host_baud = baud
         self.read()
         return self
 
@@ -35,7 +35,7 @@ class SerialDevice:
             data += self._coming[1]
             self._coming = next(self._lines, None)
         del data[_BUFFER_BYTES:]
-        return bytes(data if self._host_baud == self._baud else (byte * 7 % 128 + 128 for byte in data))
+        return bytes(data if self.host_baud == self._baud else (byte * 7 % 128 + 128 for byte in data))
 
     def close(self) -> None:
         """The device goes on printing."""

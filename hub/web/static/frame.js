@@ -56,6 +56,7 @@ export function personFrame(name, tab, ...content) {
         person.source === "live" &&
         h("p.quiet", "The device's clock is not synchronised, so its times are estimates."),
     );
+    return person;
   }
 
   return {

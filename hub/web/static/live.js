@@ -4,6 +4,7 @@ import { get, send, sleep } from "./api.js";
 import { card, h, update } from "./dom.js";
 import { ecgPaper, rowSeconds } from "./ecg.js";
 import { personFrame } from "./frame.js";
+import { advice, placement } from "./placement.js";
 
 const POLL_MS = 200;
 const ASK_AGAIN_MS = 10000;
@@ -12,11 +13,13 @@ const STOP_AFTER_MS = 15 * 60000;
 
 export function liveView(_query, name) {
   const screen = h("div.live");
-  const advice = h(
-    "p.quiet",
-    "A good trace has one sharp, tall spike for each beat, on a steady line. If it is flat or fuzzy, press each electrode down on clean, dry skin, and keep still for ten seconds.",
+  const hints = h("div");
+  const frame = personFrame(
+    name,
+    "/live",
+    card("Live ECG", screen, hints),
+    card("Where the electrodes go", placement()),
   );
-  const frame = personFrame(name, "/live", card("Live ECG", screen, advice));
   const openedAt = Date.now();
   let [trace, after, askedAt, heardAt] = [null, 0, 0, 0];
 
@@ -54,6 +57,11 @@ export function liveView(_query, name) {
     update(screen, h("p.empty", "Stopped after 15 minutes. Reload the page to go on."));
   }
 
+  async function refresh() {
+    const [person, device] = await Promise.all([frame.refresh(), get(`${frame.path}/device`)]);
+    update(hints, advice(person, device.status?.sensors.ecg));
+  }
+
   watch();
-  return frame;
+  return { node: frame.node, refresh };
 }
