@@ -11,6 +11,7 @@ import pytest
 
 from pulsegate.gateway.protocol.lora_frame import decode_frame
 from pulsegate.gateway.service import run_service
+from pulsegate.simulators.board import VirtualClock
 from pulsegate.simulators.patient import VirtualPatient
 from pulsegate.simulators.radios.lorawan import Network
 from pulsegate.simulators.radios.rak3172 import EmulatedRak3172
@@ -126,6 +127,8 @@ def test_without_a_broker_an_alarm_sounds_the_buzzer_and_goes_by_radio(tmp_path,
         return [frame.reason for uplink in network.uplinks if (frame := decode_frame(uplink.payload)).alarm]
 
     class Sensors(SimulatedSource):
+        clock = VirtualClock()
+
         def __iter__(self):
             yield from super().__iter__()
             wait_until(lambda: alarms_on_air() and True in buzzer_levels)
@@ -149,10 +152,12 @@ import os, pathlib, signal, sys
 import numpy as np
 from pulsegate.cli import build_app
 from pulsegate.gateway.service import run_service
+from pulsegate.sensors.clock import MonotonicClock
 from pulsegate.sensors.chunks import *
 import pulsegate.sensors.sampler_process
 
 class Sensors:
+    clock = MonotonicClock()
     signals = frozenset({{"ecg", "ppg", "cuff"}})
     def close(self): pass
     def __iter__(self):
