@@ -10,10 +10,11 @@ from pulsegate.analysis.clock import DAY_S, HOUR_S, Clock
 from pulsegate.analysis.drawing import WIDTH_MM, Ticks, path
 from pulsegate.analysis.result import Analysis
 from pulsegate.analysis.spans import Spans
-from pulsegate.analysis.timeline import ASYSTOLE_S, RATE_SPAN_S, Timeline
+from pulsegate.analysis.timeline import Timeline
 from pulsegate.common.arrays import Floats
 from pulsegate.gateway.protocol.messages import LABELS, Level
 from pulsegate.gateway.protocol.reasons import AF, TABLE, UNUSABLE
+from pulsegate.gateway.risk.thresholds import ASYSTOLE_S, RATE_SPAN_S
 
 TREND_MM, POINCARE_MM = 26, 50
 _COLUMNS = 500

@@ -13,11 +13,10 @@ from pulsegate.analysis.hrv import Variability
 from pulsegate.analysis.result import Analysis, Beats, EpisodeSpan, Hrv, Period, Stretch, Summary
 from pulsegate.analysis.spans import Span, Spans
 from pulsegate.common.arrays import Floats
-from pulsegate.gateway.protocol.reasons import AF, ASYSTOLE, UNUSABLE, VT_VF
+from pulsegate.gateway.protocol.reasons import AF, ASYSTOLE, PAUSE, SVT, UNUSABLE, VENTRICULAR_RUN, VT_VF
+from pulsegate.gateway.risk.thresholds import ASYSTOLE_S, PAUSE_S, RATE_SPAN_S
 from pulsegate.models.signal.sinus import sinus_only
 
-PAUSE, SVT, VENTRICULAR_RUN = "pause", "svt", "ventricular_run"
-PAUSE_S, ASYSTOLE_S, RATE_SPAN_S = 3.0, 4.0, 5.0
 PAUSES = (PAUSE, ASYSTOLE)
 RATE_INTERVALS = 4
 NOT_SINUS_MARGIN_S = 5.0

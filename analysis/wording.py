@@ -6,9 +6,17 @@ from statistics import fmean
 from pulsegate.analysis.clock import Clock
 from pulsegate.analysis.result import Analysis, EpisodeSpan, Failure, Summary
 from pulsegate.analysis.selection import by_kind
-from pulsegate.analysis.timeline import PAUSE, PAUSES
+from pulsegate.analysis.timeline import PAUSES
 from pulsegate.gateway.protocol.messages import LABELS
-from pulsegate.gateway.protocol.reasons import AF, ASYSTOLE, BRADYCARDIA, TACHYCARDIA, UNUSABLE, describe
+from pulsegate.gateway.protocol.reasons import (
+    AF,
+    ASYSTOLE,
+    BRADYCARDIA,
+    PAUSE,
+    TACHYCARDIA,
+    UNUSABLE,
+    describe,
+)
 from pulsegate.recordings.channels import KIND_NAMES
 
 Rows = dict[str, str]

@@ -17,6 +17,8 @@ def window_vitals(window: Window | None, has_beats: bool) -> dict[str, Any]:
     measured = {
         name: round(window.values[name], 1) for name in _FROM_BEATS if has_beats and name in window.values
     }
+    if "sdnn_ms" not in measured:  # The rhythm is not sinus.
+        measured.pop("pnn50_percent", None)
     return measured | {"ecg_quality": round(window.values["quality"], 2)}
 
 

@@ -6,13 +6,17 @@ from pulsegate.common.arrays import Bools, Floats, Ints
 from pulsegate.models.ecg.analyzer import NO_BEATS, Beats, Scan
 from pulsegate.models.ecg.beat_features import FEATURES, quantiles
 from pulsegate.models.ecg.frames import BLOCK_DELAY, BeatClass, Mark, sigmoid
+from pulsegate.models.signal.breathing import breaths_per_min
 from pulsegate.models.signal.buffer import History
 from pulsegate.models.signal.resample import BLOCK_S
+from pulsegate.models.signal.sinus import sinus_only
 
 WINDOW_S, RECENT_S = 30.0, 10.0
 WINDOW_BLOCKS, RECENT_BLOCKS = round(WINDOW_S / BLOCK_S), round(RECENT_S / BLOCK_S)
 MIN_HRV_INTERVALS = 8
-BREATHS_PER_MIN = np.arange(8, 37, dtype=np.float32)
+AF_FROM = 0.5
+SWAYED_FEATURES = ("p_size", "t_size")
+"""Breathing sways these, as it does the height and the spacing of beats."""
 SHAPE_FEATURES = ("template_width", "p_height", "p_steadiness", "p_likeness", "wide_likeness", "beat_logit")
 
 Statistics = dict[str, Floats]
@@ -91,7 +95,14 @@ def _of_beats(beats: Beats, end_s: Floats) -> Statistics:
     normal_s = np.where(normal[:, 1:] & normal[:, :-1], interval_s[:, 1:], np.nan)
     steps_ms = np.abs(np.diff(normal_s)) * 1000
     enough = np.where(np.count_nonzero(~np.isnan(normal_s), axis=1) >= MIN_HRV_INTERVALS, 1, np.nan)
+    sinus_s = sinus_only(np.where(af[:, 1:] < AF_FROM, normal_s, np.nan))
+    sinus_s[(np.count_nonzero(~np.isnan(sinus_s), axis=1) < MIN_HRV_INTERVALS) | (mean(af) >= AF_FROM)] = (
+        np.nan
+    )
     height = np.where(normal, np.log(table(beats.height)), np.nan)
+    shapes = (table(beats.features[:, FEATURES.index(name)]) for name in SWAYED_FEATURES)
+    swayed = [np.where(normal, values, np.nan)[:, 1:] for values in (height, *shapes)]
+    breaths = breaths_per_min(age_s[:, 1:], np.stack([sinus_s, *swayed], axis=1), 60 / mean(sinus_s))
     rate_bpm = 60 / mean(interval_s)
     statistics = {
         "rate_bpm": rate_bpm,
@@ -110,11 +121,12 @@ def _of_beats(beats: Beats, end_s: Floats) -> Statistics:
         "largest_change": np.log(_highest(changes) + 0.01),
         "interval_correlation": correlation(interval_s[:, 1:], interval_s[:, :-1]),
         "height_deviation": deviation(height).clip(max=1),
-        "sdnn_ms": deviation(normal_s) * 1000 * enough,
-        "rmssd_ms": np.sqrt(mean(steps_ms**2)) * enough,
+        "sdnn_ms": deviation(sinus_s) * 1000,
+        "rmssd_ms": np.sqrt(mean(np.diff(sinus_s) ** 2)) * 1000,
+        # The window model reads this one, also in AF.
         "pnn50_percent": mean((steps_ms > 50) + 0 * steps_ms) * 100 * enough,
         "ectopic_percent": mean(trusted(beats.classes != BeatClass.N)) * 100,
-        "breathing_rate_per_min": _breathing(age_s[:, 1:], height[:, 1:], normal_s, rate_bpm),
+        "breathing_rate_per_min": breaths,
         "af_mean": mean(af),
         "af_recent": mean(np.where(is_recent, af, np.nan)),
         "af_lowest": quantiles(af, (0.2,))[0],
@@ -163,19 +175,3 @@ def _of_blocks(blocks: Floats) -> Statistics:
         **{f"{name}_recent_share": mean(sigmoid(rows)) for name, rows in recent.items()},
         **{f"band_{number}": shares for number, shares in enumerate(band_shares.T)},
     }
-
-
-def _breathing(age_s: Floats, height: Floats, interval_s: Floats, rate_bpm: Floats) -> Floats:
-    """Breathing sways the height and the spacing of beats. NaN unless one rate explains much of that."""
-    angles = np.nan_to_num(age_s).astype(np.float32)[:, :, None] * (
-        BREATHS_PER_MIN * np.float32(2 * np.pi / 60)
-    )
-    series = np.stack([values - mean(values)[:, None] for values in (height, interval_s)], axis=1)
-    counts = np.count_nonzero(~np.isnan(series), axis=2)
-    series = np.nan_to_num(series).astype(np.float32)
-    power = (series @ np.cos(angles)) ** 2 + (series @ np.sin(angles)) ** 2
-    explained = 2 * power / ((series**2).sum(axis=2) * counts + 1e-12)[:, :, None]
-    both = explained.sum(axis=1) * (rate_bpm[:, None] > 2 * BREATHS_PER_MIN)
-    best = both.argmax(axis=1)
-    clear = (both.max(axis=1) > 0.6) & (best > 0) & (counts.min(axis=1) >= 18)
-    return np.where(clear, BREATHS_PER_MIN[best], np.nan)

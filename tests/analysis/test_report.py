@@ -44,6 +44,7 @@ def week(episodes, start=None):
     timeline = Timeline.of(analysis)
     analysis.episodes = list(map(timeline.with_rates, episodes))
     analysis.summary, analysis.hrv = timeline.summary(), timeline.hrv(0, 3600)
+    analysis.days = timeline.periods([0, 86_400, times_s[-1]])
     return analysis
 
 
