@@ -12,6 +12,8 @@ from pulsegate.models.ecg.window_model import RHYTHMS, Rhythm
 
 STRIP_S = 90.0
 """Up to this length the window model's word stands. Past it, any AF episode makes the rhythm AF."""
+ENOUGH_PULSE_S = 120.0
+"""Movement can pass for a pulse for seconds on end, which must not speak for a whole recording."""
 
 
 class Tally:
@@ -42,7 +44,7 @@ class Tally:
 
     def heart_rate_bpm(self, duration_s: float) -> float | None:
         return _rate_bpm(self._beats, self._beats_s, duration_s) or _rate_bpm(
-            self._pulses, self._pulses_s, duration_s
+            self._pulses, self._pulses_s, duration_s, ENOUGH_PULSE_S
         )
 
     def rhythm(self, duration_s: float) -> Rhythm:
@@ -57,6 +59,8 @@ class Tally:
         return "other" if self._was_high and word != "af" else word
 
 
-def _rate_bpm(count: int, total_s: float, duration_s: float) -> float | None:
+def _rate_bpm(count: int, total_s: float, duration_s: float, enough_s: float = 6.0) -> float | None:
     """A few chance intervals in a long noise give no rate."""
-    return round(60 * count / total_s, 1) if count >= 2 and total_s >= min(0.15 * duration_s, 6.0) else None
+    return (
+        round(60 * count / total_s, 1) if count >= 2 and total_s >= min(0.15 * duration_s, enough_s) else None
+    )

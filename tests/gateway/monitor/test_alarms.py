@@ -169,6 +169,14 @@ def test_a_pulse_that_disagrees_is_flagged_and_raises_nothing():
     assert (watch.alarms, watch.risk_at(30).reasons) == ([], ["pulse_disagrees"])
 
 
+def test_a_few_seconds_of_pulse_do_not_sum_up_a_long_noise():
+    ppg = np.random.default_rng(0).normal(0, 0.01, 600 * 250)
+    ppg[span(100, 125)] += take(seconds=25).ppg
+    watch = Watch(ppg=ppg)
+    assert any(vitals.pulse_rate_bpm for vitals in watch.bodies(Vitals))
+    assert (watch.summary.heart_rate_bpm, watch.summary.rhythm) == (None, "unusable")
+
+
 def test_a_pulse_on_every_second_beat_hides_no_vt():
     patient = take(Phase(rate_bpm=72), Phase(start_s=20, rhythm="vt", rate_bpm=144))
     assert Watch(patient.ecg_mv, ppg=take(Phase(rate_bpm=72)).ppg).levels(30) == {2}
