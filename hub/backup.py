@@ -106,8 +106,8 @@ def _write_backup(state: HubState, out: Path) -> None:
 
 def _read_keys(backup: Path) -> dict[str, bytes]:
     """A plain copy of `hub.db` serves too, and has none."""
-    if not backup.is_file():
-        raise InputError(f"there is no file {backup}")
+    with _failing_as(f"cannot read {backup}"):  # SQLite would not name the cause.
+        backup.open("rb").close()
     with _failing_as(f"{backup} is no usable backup"), closing(_open_read_only(backup)) as file:
         (version,) = file.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:

@@ -19,7 +19,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from benchmarks.delivery.trial import FAULTS, Trial
+from benchmarks.delivery.fault_kinds import FAULTS
+from benchmarks.delivery.trial import Trial
 from pulsegate.gateway.protocol.reasons import describe
 from pulsegate.hub.alarms.logbook import LOGBOOK_FILE
 

@@ -172,7 +172,7 @@ def restore(
         from pulsegate.hub import backup
 
     restored = backup.restore(*_locate(context), file, _actor())
-    print(f"The database now holds {restored.people} people and {restored.messages} messages.")
+    print(f"Restored. People: {restored.people:,}. Messages: {restored.messages:,}.")
     print("The hub asks each device for what it has sent since.")
     if restored.replaced:
         print(f"The database that was there is kept as {restored.replaced}. Delete it once all is well.")

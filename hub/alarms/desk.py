@@ -158,9 +158,7 @@ class Desk:
                     continue
                 take_copy(self.register, alarm)
                 if self.register.holds(alarm):
-                    if (
-                        alarm.received_s > now_s + CLOCK_STEP_S
-                    ):  # The clock was set back while the hub was off.
+                    if alarm.received_s > now_s + CLOCK_STEP_S:  # Set back while the hub was off.
                         self._shift(alarm, alarm.received_s - now_s)
                     self.register.announce(alarm)
 

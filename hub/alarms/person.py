@@ -125,9 +125,7 @@ class Person:
         present = self.present
         if present.source != "live" or present.silent_at_s is None or self._has_open(SILENT):
             return None
-        if (
-            self._stream and self._stream != self.clock.stream
-        ):  # A slow clock looks the same until it is read.
+        if self._stream and self._stream != self.clock.stream:  # Until it is read, a slow clock looks silent.
             wait_s = min(self._config.silent_after_s, STATUS_DUE_WITHIN_S)
             return max(present.silent_at_s, self._stream_since_s + wait_s)
         return present.silent_at_s

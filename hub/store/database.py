@@ -34,6 +34,7 @@ ALARM_WRITES = "alarm_writes"
 ACKNOWLEDGEMENTS = "acknowledgements"
 RESTORE_ADVICE = "Run 'pulsegate hub restore FILE', or without a backup 'pulsegate hub restore --empty'"
 
+_EMPTY = f"it is empty or missing, though this hub has had one. {RESTORE_ADVICE}"
 _POSTGRES_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
 _POSTGRES_DAMAGE = ("XX001", "XX002")
 _SQLITE_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -58,6 +59,7 @@ class Database:
         self.is_open = False
         self.is_damaged = False
         """Set by any statement that meets damage, and kept until the database is replaced."""
+        self._may_be_empty = False
         self._shown_url = url.set(query={})
         options = {"timeout": LOCK_WAIT_S} if self.is_sqlite else _POSTGRES_OPTIONS
         self._engine = create_engine(
@@ -79,15 +81,15 @@ class Database:
         config.set_main_option("script_location", "pulsegate.hub.store:migrations")
         scripts = ScriptDirectory.from_config(config)
         try:
-            if self.file and not self.file.exists():
+            self._may_be_empty = may_be_empty
+            if self.file and may_be_empty and not self.file.exists():
                 self.file.touch(mode=0o600)
             with self._engine.connect() as connection:
                 version = MigrationContext.configure(connection).get_current_revision()
             if version not in {None, *(script.revision for script in scripts.walk_revisions())}:
                 raise InputError(self._cannot_open("a newer release has written it. Upgrade pulsegate"))
             if version is None and not may_be_empty:
-                cause = f"it is empty, though this hub has had one. {RESTORE_ADVICE}"
-                raise UnavailableError(self._cannot_open(cause))
+                raise UnavailableError(self._cannot_open(_EMPTY))
             if version != scripts.get_current_head():
                 self._migrate(config)
         except (OSError, DBAPIError) as error:
@@ -96,7 +98,7 @@ class Database:
         except InputError:
             self.close()
             raise
-        self.is_open = True
+        self.is_open, self._may_be_empty = True, False
 
     def read(self) -> Connection:
         """Use it in a `with` block."""
@@ -165,13 +167,15 @@ class Database:
         assert self.file
         # SQLite finds the log by its name, so the files must not be swapped between its opening the two.
         with _folder_locked(self.file.parent, fcntl.LOCK_SH):
-            entry.info["inode"] = _inode_of(self.file)
+            if not (self._may_be_empty or _inode_of(self.file)):
+                raise UnavailableError(self._cannot_open(_EMPTY))  # SQLite would begin a new one.
             connection: sqlite3.Connection = sqlite3.connect(*arguments, **options)
             try:
                 _prepare_sqlite(connection)
             except sqlite3.Error:
                 connection.close()
                 raise
+            entry.info["inode"] = _inode_of(self.file)
         return connection
 
     def _refuse_replaced_file(self, _connection: object, entry: ConnectionPoolEntry, _proxy: object) -> None:
@@ -243,7 +247,8 @@ def _is_damage(error: BaseException) -> bool:
 
 
 def _inode_of(file: Path) -> int | None:
-    return file.stat().st_ino if file.exists() else None
+    """None for an empty file too: an open connection would go on writing to its log, and notice nothing."""
+    return file.stat().st_ino if file.exists() and file.stat().st_size else None
 
 
 @contextmanager

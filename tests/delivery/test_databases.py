@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import httpx
 import pytest
@@ -16,7 +17,7 @@ from pulsegate.hub.alarms.logbook import LOGBOOK_FILE
 from pulsegate.hub.backup import back_up, restore
 from pulsegate.hub.enrolment import delete_person, enrol, revoke
 from pulsegate.hub.state import HubState
-from pulsegate.hub.store.schema import set_aside
+from pulsegate.hub.store.schema import alarms, set_aside
 from tests.support.command import COMMAND, finished, started
 from tests.support.mosquitto import wait_until
 from tests.support.small_disk import SmallDisk
@@ -77,6 +78,23 @@ def test_a_hub_on_a_damaged_database_pages_says_so_and_fetches_everything_after_
                 next(each for each in pilot.phone.received[1:] if "HIGH" in each["title"])["message"],
             )
             assert pilot.api.get(link[0]).json()["kind"] == "asystole"
+
+
+@pytest.mark.parametrize("lose", [empty, Path.unlink])
+def test_a_database_that_is_lost_under_a_running_hub_is_named_and_not_begun_anew(pilot, lose):
+    file = pilot.state_dir / "hub.db"
+    with pilot.hub():
+        pilot.state.database.forget_deleted_rows()  # Or SQLite would go on reading from its log.
+        lose(file)
+        pilot.publish(pilot.speaker().alarm())
+        assert (len(pilot.pages(1)), pilot.pages(1, "Hub")) == (1, [FAILING])
+        assert "hub restore" in pilot.phone.received[-1]["message"]
+        with pytest.raises(InputError, match="empty or missing"):
+            HubState(pilot.state_dir, pilot.config)
+        assert not (file.exists() and file.read_bytes())
+        restore(pilot.state_dir, pilot.config, None, "test")
+        wait_until(pilot.is_healthy)
+        assert pilot.rows(select(alarms.c.kind, alarms.c.pages)) == [("vt_vf", 1)]
 
 
 def test_a_hub_that_starts_without_postgresql_pages_alarms_and_silence(pilot, postgres):
@@ -237,7 +255,7 @@ def test_a_file_that_is_no_usable_backup_changes_nothing(pilot, tmp_path):
         "cut": "malformed",
         "text": "not a database",
     }
-    for name, cause in (causes | {"empty": "no backup of a hub", "absent": "no file"}).items():
+    for name, cause in (causes | {"empty": "no backup of a hub", "absent": "No such file"}).items():
         with pytest.raises(InputError, match=cause):
             restore(pilot.state_dir, pilot.config, tmp_path / name, "test")
     assert {path: path.read_bytes() for path in pilot.state_dir.rglob("*") if path.is_file()} == before

@@ -1,7 +1,7 @@
 import pytest
 
+from benchmarks.delivery.fault_kinds import FAULTS
 from benchmarks.delivery.faults import run
-from benchmarks.delivery.trial import FAULTS
 
 
 @pytest.mark.timeout(900)
