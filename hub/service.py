@@ -236,7 +236,7 @@ class Hub(Worker):
         if self.connection.connected.is_set():
             outbox.send_commands(database, self.state.key, self.publish)
             outbox.erase_retained(database, self.publish)
-            if self.ingest.backlog < BATCH_MESSAGES:  # Or what looks missing may only be waiting.
+            if self.ingest.backlog < IN_FLIGHT_MESSAGES // 2:  # Or what looks missing may only be waiting.
                 busy = self._alarms.listeners[0].inbox.senders_with_more_than(BATCH_MESSAGES // 10)
                 outbox.ask_for_gaps(database, self.publish, busy)
 

@@ -235,8 +235,10 @@ class Connection:
     def _serve(self, client: Client) -> None:
         stream = client.socket()
         assert isinstance(stream, socket.socket)
-        self._drained_s = time.monotonic()
+        self._drained_s = began_s = time.monotonic()
         while not self._closing.is_set():
+            if not self._client and time.monotonic() - began_s > 2 * KEEPALIVE_S:
+                raise TimeoutError("it has not confirmed the subscriptions")  # An overloaded one drops that.
             if self._echoes:
                 self._echoes.give_up_on_overdue()
             wait_s = min(self._listener.on_turn(), 1.0) if self._client else 1.0

@@ -14,11 +14,10 @@ from pulsegate.hub.ingest.arrivals import Delivery, read_delivery
 from pulsegate.hub.ingest.inbox import Inbox
 from pulsegate.hub.ingest.live import LiveFeeds
 from pulsegate.hub.ingest.lorawan import TOPIC_FILTERS, Uplink, receipt_for
-from pulsegate.hub.ingest.worker import IDLE_WAIT_S, Ingest, delivery_of, subscriptions
+from pulsegate.hub.ingest.worker import IDLE_WAIT_S, IN_FLIGHT_MESSAGES, Ingest, delivery_of, subscriptions
 from pulsegate.hub.state import HubState
 
-IN_FLIGHT_ALARMS = 50_000
-UNACKNOWLEDGED_AT_MOST = 30_000
+UNACKNOWLEDGED_AT_MOST = IN_FLIGHT_MESSAGES // 2
 STALLED_AFTER_S = 1.0
 LOOK_EVERY_S = 0.05
 FLOOD_PER_LOOK = 50
@@ -102,7 +101,7 @@ class AlarmIngest:
                 unsubscriptions=others,
                 session_expiry_s=session_expiry_s,
                 manual_ack=True,
-                receive_maximum=IN_FLIGHT_ALARMS,
+                receive_maximum=IN_FLIGHT_MESSAGES,
             )
             self.listeners.append(listener)
 

@@ -16,7 +16,8 @@ from pulsegate.hub.store.database import Database, is_out_of_order
 log = logging.getLogger(__name__)
 
 BATCH_MESSAGES = 1000
-IN_FLIGHT_MESSAGES = 20_000
+IN_FLIGHT_MESSAGES = 900
+"""Once 1,000 packets wait for a client, a stock Mosquitto drops any more, but counts them as in flight."""
 IDLE_WAIT_S = 0.1
 
 

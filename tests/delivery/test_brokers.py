@@ -2,6 +2,7 @@
 
 import re
 import signal
+import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -42,6 +43,18 @@ def test_another_persons_alarm_is_paged_before_a_flood_is_stored_and_the_flood_a
         assert pilot.rows(select(func.count(alarms.c.id)))[0][0] == 5001
         wait_until(lambda: sum(map(count_in, pilot.pages(about="faulty"))) == 5000)
         assert len(pilot.pages(about="faulty")) < 12
+
+
+def test_a_hub_that_returns_to_more_than_a_stock_broker_can_send_at_once_connects_and_stores(pilot):
+    topic, payload = pilot.speaker("busy").vitals()
+    flood = ["mosquitto_pub", "-p", str(pilot.broker.port), "-q", "1", "-t", topic, "-l"]
+    with pilot.hub() as hub, pilot.state.database.write():
+        subprocess.run(flood, input=(payload + b"\n") * 25_000, check=True)
+        hub.connection.close()  # With nothing acknowledged.
+    with pilot.hub() as hub, pilot.scripted() as device:
+        wait_until(lambda: device.journal.position[1] > 4)
+        pilot.wait_until_whole(device.journal)
+        assert hub.problems() == []
 
 
 def test_a_page_for_41_alarms_names_every_person(pilot):
