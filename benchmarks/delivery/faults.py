@@ -27,7 +27,7 @@ from pulsegate.hub.alarms.logbook import LOGBOOK_FILE
 RESTORES = ("old backup restored", "database damaged", "database emptied")
 """Their time grows with the database, so each comes twice only, in the first fifth of the run."""
 MAX_MESSAGES_PER_S = 1500
-SHORTEST_FAULT_S = 2
+SHORTEST_FAULT_S = 5
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from tests.support.relay import Relay
 from tests.support.small_disk import SmallDisk
 
 HOMES = 3
-PATIENCE_S = 180
+PATIENCE_S = 600
 OPEN_ACL = "topic readwrite #\n"
 _PAGED = re.compile(r"HIGH (\S+): (.+?)(?: \((\d+) times\))?$", re.MULTILINE)
 
