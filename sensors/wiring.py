@@ -1,4 +1,7 @@
-"""Which drivers a config calls for, and how each is connected."""
+"""Which drivers a config calls for, and how each is connected.
+
+The daemon imports this too, so the larger drivers are imported only where they are opened.
+"""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -6,9 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, TypeVar
 
-from pulsegate.sensors.bluetooth.cuff import BluetoothCuff
-from pulsegate.sensors.bluetooth.polar import PolarH10
-from pulsegate.sensors.bluetooth.pulse import BluetoothPulse
 from pulsegate.sensors.buses import Board
 from pulsegate.sensors.clock import Clock
 from pulsegate.sensors.config import (
@@ -30,7 +30,6 @@ from pulsegate.sensors.drivers.analog import Ad8232, AdcDriver, AnalogSensor, Mp
 from pulsegate.sensors.drivers.cuff import SerialCuff
 from pulsegate.sensors.drivers.hcsr04 import HcSr04
 from pulsegate.sensors.drivers.reports import Driver
-from pulsegate.sensors.drivers.serial_ecg import SerialEcg
 
 
 class _Closable(Protocol):
@@ -109,6 +108,8 @@ def _open_analog(config: SensorsConfig, setup: DriverSetup) -> Driver:
 
 
 def _open_serial_ecg(config: SerialEcgConfig, rate_hz: int, setup: DriverSetup) -> Driver:
+    from pulsegate.sensors.drivers.serial_ecg import SerialEcg
+
     return SerialEcg(
         setup.own(setup.board.serial(config.port, config.baud)), config, rate_hz, setup.clock.now_s()
     )
@@ -125,6 +126,10 @@ def _open_cuff(config: SerialCuffConfig, setup: DriverSetup) -> Driver:
 
 
 def _open_bluetooth(part: BluetoothConfig, config: SensorsConfig, setup: DriverSetup) -> Driver:
+    from pulsegate.sensors.bluetooth.cuff import BluetoothCuff
+    from pulsegate.sensors.bluetooth.polar import PolarH10
+    from pulsegate.sensors.bluetooth.pulse import BluetoothPulse
+
     gatt = setup.own(setup.board.bluetooth(part.address))
     now_s = setup.clock.now_s()
     if isinstance(part, PolarH10Config):

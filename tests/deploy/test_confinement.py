@@ -19,6 +19,7 @@ import pytest
 import typer
 
 from pulsegate.cli import build_app
+from pulsegate.simulators.chips.bluetooth import PolarH10Strap
 from pulsegate.simulators.radios.air import Air
 from pulsegate.simulators.radios.rylr import EmulatedRylr
 from tests.support.command import COMMAND, finished, started
@@ -27,10 +28,11 @@ from tests.support.mosquitto import Mosquitto, Subscriber, free_port, wait_until
 from tests.support.systemd import NotifySocket, unit_settings
 
 pytestmark = pytest.mark.skipif(
-    not (shutil.which("strace") and shutil.which("systemd-analyze")),
-    reason="strace or systemd is not installed",
+    not all(map(shutil.which, ("strace", "systemd-analyze", "dbus-daemon"))),
+    reason="strace, systemd or dbus-daemon is not installed",
 )
 
+STRAP = "A0:9E:1A:12:34:56"
 RECORDING_COMMANDS = [
     "init --device bed-1 --broker {broker} --ecg serial",
     "analyze ecg.csv --rate 250 --kind ecg --report report.html",
@@ -40,6 +42,10 @@ RECORDING_COMMANDS = [
     "doctor --config gateway.toml",
     "exercise show --config gateway.toml",
     "demo --seconds 5 --speed max --no-browser",
+    "bluetooth scan --seconds 1",
+    "bluetooth pair {strap}",
+    "live --seconds 2 --no-browser",
+    "bluetooth forget {strap}",
 ]
 LAB_COMMANDS = [
     "evaluate table.csv --model mabc-knn --target ill --folds 2 --no-baselines --jobs 1",
@@ -139,6 +145,16 @@ def broker(tmp_path, monkeypatch):
         yield broker
 
 
+@pytest.fixture
+def strap(tmp_path, monkeypatch):
+    from tests.support.bluez import Bluez  # Flower's environment has no D-Bus library.
+
+    device = PolarH10Strap(lambda _: 0.0, lambda _: False)
+    with Bluez(tmp_path, {STRAP: device}) as bluez:
+        monkeypatch.setenv(*next(iter(bluez.environment.items())))
+        yield device
+
+
 def strace(folder, calls):
     return [
         "strace",
@@ -211,7 +227,9 @@ def test_every_command_is_traced_here():
     [RECORDING_COMMANDS, LAB_COMMANDS, HUB_COMMANDS, pytest.param(FLOWER_COMMANDS, marks=pytest.mark.flower)],
     ids=["recordings", "lab", "hub", "flower"],
 )
-def test_no_command_reaches_beyond_loopback(tmp_path, broker, lines):
+def test_no_command_reaches_beyond_loopback(tmp_path, broker, lines, request):
+    if lines is RECORDING_COMMANDS:
+        request.getfixturevalue("strap")
     time_s = np.arange(0, 20, 1 / 250)
     np.savetxt(tmp_path / "ecg.csv", np.exp(-(((time_s % 0.8 - 0.4) / 0.015) ** 2)), "%.4f")
     values = np.random.default_rng(0).normal(size=(90, 3))
@@ -223,7 +241,8 @@ def test_no_command_reaches_beyond_loopback(tmp_path, broker, lines):
     command = [*strace(tmp_path, "%network"), sys.executable, "-c", ONE_AFTER_ANOTHER]
     with (tmp_path / "typed").open() as typed:
         arguments = [
-            line.format(broker=broker.url, broker_address=f"127.0.0.1:{broker.port}") for line in lines
+            line.format(broker=broker.url, broker_address=f"127.0.0.1:{broker.port}", strap=STRAP)
+            for line in lines
         ]
         hub_config = {"PULSEGATE_HUB_CONFIG": "hub.toml"}
         _, output = finished(tmp_path, *arguments, command=command, cwd=tmp_path, stdin=typed, env=hub_config)
@@ -253,6 +272,18 @@ def test_the_gateway_stays_inside_its_sandbox(tmp_path, broker):
         assert finished(typing, "pressure", "200/125", "--config", config, command=command)[0] == 0
         assert not beyond_loopback((typing / "trace").read_text())
         heard.wait_for("alarm", kind="pressure_severe")
+
+
+def test_a_gateway_on_bluetooth_stays_inside_its_sandbox_and_alive_without_its_strap(tmp_path, broker, strap):
+    (config := tmp_path / "gateway.toml").write_text(
+        f'device = "bed-1"\nstate_dir = "state"\n[mqtt]\nurl = "{broker.url}"\n'
+        f'[sensors.ecg]\ntype = "polar-h10"\naddress = "{STRAP}"\n'
+    )
+    strap.in_reach = False
+    with service(tmp_path, "pulsegate", broker, "run", "--config", config) as systemd:
+        wait_until(lambda: "WATCHDOG=1" in systemd.lines())
+        strap.in_reach = True
+        wait_until(lambda: strap.DATA in strap.subscribed)
 
 
 def test_the_hub_stays_inside_its_sandbox(tmp_path, broker):
