@@ -59,7 +59,8 @@ class PulseJudge:
             self._proven = list(peers)
         elif quality < GOOD_QUALITY and self._proven and shape.peak - self._proven[-1].peak < PROOF_LASTS:
             quality = max(quality, self._as_familiar(shape))
-        return 0.0 if shape.missing > MOST_MISSING or quality < 0 else min(quality, 1.0)
+        # Sizes that are worlds apart can give NaN, which counts as 0.
+        return min(quality, 1.0) if quality > 0 and shape.missing <= MOST_MISSING else 0.0
 
     def _by_itself(self, shape: Shape) -> float:
         likeness = _likenesses(shape, self._peers)[-2]

@@ -44,7 +44,8 @@ class LineReader:
         samples = []
         for line in filter(None, (line[:LONGEST_LINE].strip() for line in lines)):
             text = line.decode(errors="replace")
-            if sample := self._sample(text):
+            is_text = "\ufffd" not in text and text.replace("\t", "").isprintable()
+            if sample := self._sample(text) if is_text else GARBLED:
                 samples.append(sample)
             if sample is _OFF:
                 continue
@@ -52,7 +53,7 @@ class LineReader:
                 self._understood += 1
             else:
                 self.refused = line
-            self._lines.append(text)
+            self._lines.append(text if is_text else "")
             if len(self._lines) == _LEARNT_FROM_LINES:
                 if self._understood < _LEARNT_FROM_LINES / 8:
                     with suppress(InputError):
@@ -62,8 +63,6 @@ class LineReader:
 
     def _sample(self, text: str) -> Sample | None:
         """None for a line about something else, such as `BPM: 71`."""
-        if "\ufffd" in text or not text.replace("\t", "").isprintable():
-            return GARBLED
         row = _row(self._layout, text)
         if holds_values(row, self._layout.types):
             if any(row[index] == "1" for index in self._leads_off_columns):

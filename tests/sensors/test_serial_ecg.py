@@ -6,9 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from pulsegate.sensors.chunks import Fault, Waveform
 from pulsegate.sensors.config import SensorsConfig, SerialEcgConfig
+from pulsegate.sensors.text.lines import LineReader
 from pulsegate.simulators.chips.serial import SerialDevice, arduino_lines
 from pulsegate.simulators.rig import Rig
 from tests.support.chunks import health, laid_out, of_type
@@ -234,3 +237,10 @@ def test_the_sketch_builds_for_an_uno_and_prints_on_an_emulated_atmega(tmp_path)
         uno.kill()
     # simavr colours each line, and shows its CR and LF as dots. Its ADC's input is at 0 V.
     assert {re.sub(rb"\x1b\[\d+m", b"", line) for line in lines} == {b"0..\n"}
+
+
+@given(st.lists(st.text('015.,;:"\t\r >!e', max_size=9), min_size=1, max_size=4))
+@example(["1,2", "3,4", "5\r6,7"])
+def test_no_lines_crash_the_reader(lines):
+    samples = LineReader(None).read(line.encode() for line in 70 * lines)
+    assert all(math.isfinite(value) or fault for value, fault in samples)
