@@ -15,6 +15,7 @@ from pulsegate.gateway.protocol.reasons import (
     PAUSE,
     TACHYCARDIA,
     UNUSABLE,
+    about,
     describe,
 )
 from pulsegate.recordings.channels import KIND_NAMES
@@ -260,9 +261,11 @@ def risk_lines(analysis: Analysis) -> Rows:
         if changes and (seconds or level):
             given_s = {reason: 0.0 for change in changes for reason in change.reasons}
             given_s |= analysis.reasons_s.get(LABELS[level], {})
+            # The reasons that made the level come before those that went with it.
+            ranked = sorted(given_s.items(), key=lambda given: (-(about(given[0]).level or 0), -given[1]))
             why = "; ".join(
                 describe(reason) + (f" ({span(held_s)})" if 0 < held_s < seconds - 1 else "")
-                for reason, held_s in sorted(given_s.items(), key=lambda given: -given[1])
+                for reason, held_s in ranked
             )
             share = percent(100 * seconds / analysis.duration_s)
             lines[LABELS[level]] = f"{span(seconds)} ({share})" + (f": {why}" if why else "")

@@ -91,7 +91,7 @@ def main() -> None:
             pool.submit(write_files, folder, hours).result()
         print(f"{hours} h at {RATE_HZ} Hz: CPU s, CPU s an hour, peak MiB")
         for title, arguments in runs(folder):
-            cpu_s, _, peak_mib = run([*PULSEGATE, "analyze", *arguments, "--json"])
+            cpu_s, _, peak_mib = run([*PULSEGATE, "analyze", *arguments, "--json", "--force"])
             print(f"{title:32}{cpu_s:7.2f}{cpu_s / hours:7.2f}{peak_mib:6.0f}", flush=True)
         print(f"The pgraw file: {(folder / 'long.pgraw').stat().st_size / 1e6:.1f} MB")
         print(f"The report: {(folder / 'report.html').stat().st_size / 1e6:.1f} MB")
