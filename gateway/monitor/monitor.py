@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from pulsegate.gateway.monitor.alarms import Alarms
 from pulsegate.gateway.monitor.ecg_channel import FIRST_WINDOW_STEP, STEPS_PER_WINDOW, EcgChannel, Window
@@ -12,6 +12,7 @@ from pulsegate.gateway.monitor.events import Episode, Event, Summary
 from pulsegate.gateway.monitor.feed import PIECE_S, STEP_S, Feed
 from pulsegate.gateway.monitor.heart import Heart
 from pulsegate.gateway.monitor.level import LevelJudge, Verdict
+from pulsegate.gateway.monitor.logbook import Logbook
 from pulsegate.gateway.monitor.memory import Memory, Past
 from pulsegate.gateway.monitor.message_fields import model_outputs, window_vitals
 from pulsegate.gateway.monitor.pulse_channel import CuffChannel, PulseChannel
@@ -76,6 +77,7 @@ class Monitor:
         self._alarms = Alarms(alarm_prefix, self._alarm_sight, self._episodes.is_pending)
         self._level = LevelJudge(self._heart.suspicion if self._has_heart_signal else lambda _: None)
         self._strips = Strips(self._ecg) if self._ecg else None
+        self._logbook = Logbook("ecg" if self._ecg else "ppg") if self._has_heart_signal else None
 
         self._background = BackgroundRisk(models.background, self._settings.profile)
         self._exercise = ExerciseResult()
@@ -116,6 +118,8 @@ class Monitor:
             feed.finish(last_step)
         while self._steps_done <= last_step:
             self._step(events, is_last=self._steps_done == last_step)
+        if self._logbook:
+            events.append(Event(end_s, self._with_log(self._vitals(), end_s)))
         self._report(self._episodes.finish(), end_s, events)
         return events + (self._strips.due(end_s, ended=True) if self._strips else [])
 
@@ -199,6 +203,8 @@ class Monitor:
             findings += self._watch.step(self._heart.unreadable, now_s, self._has_had_samples)
         if ended := self._episodes.step(findings, min(step_end_s - LOOK_AHEAD_S, self._end_s), now_s):
             self._report(ended, now_s, events)
+        if self._logbook:
+            self._logbook.add(events[first_event:])
         ends_window = number % STEPS_PER_WINDOW == FIRST_WINDOW_STEP
         if ends_window or is_last:
             self._end_window(number, is_last, events)
@@ -226,7 +232,13 @@ class Monitor:
         vitals = self._vitals()
         rate = {"heart_rate_bpm": vitals.heart_rate_bpm or vitals.pulse_rate_bpm}
         self._agent.step(asdict(vitals) | rate, self._now_s)
-        events.append(Event(self._now_s, vitals))
+        reached_s = min(self._steps_done / STEPS_PER_S - LOOK_AHEAD_S, self._end_s)
+        events.append(Event(self._now_s, self._with_log(vitals, reached_s)))
+
+    def _with_log(self, vitals: Vitals, reached_s: float) -> Vitals:
+        if self._logbook is None:
+            return vitals
+        return replace(vitals, log=self._logbook.take(self._now_s, reached_s, self._episodes.finish()))
 
     def _alarm_sight(self, reason: str, level: Level | None) -> Sight:
         """The poorest among all that could give this alarm. That of a rule which is gone is ruled out."""

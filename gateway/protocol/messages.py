@@ -75,6 +75,34 @@ class Risk(Struct, frozen=True, kw_only=True):
     background: Background | None = None
 
 
+Offset = Annotated[float, Meta(ge=-1e9, le=60)]
+
+
+class LoggedEpisode(Struct, frozen=True):
+    """One that overlaps an earlier one of its kind is the same episode, with a later end."""
+
+    kind: Annotated[str, Meta(min_length=1, max_length=64)]
+    start_offset_s: Offset
+    end_offset_s: Offset
+
+
+class HeartLog(Struct, frozen=True, kw_only=True):
+    """What the heart did since the last log."""
+
+    signal: Literal["ecg", "ppg"]
+    start_offset_s: Offset
+    end_offset_s: Offset
+    beat_offsets_s: list[Offset]
+    beat_labels: Annotated[str, Meta(pattern=r"^[NSVQ]*$")]
+    """A letter for each beat."""
+    episodes: list[LoggedEpisode]
+    """Those that have ended, and those that go on."""
+
+    def __post_init__(self) -> None:
+        if len(self.beat_labels) != len(self.beat_offsets_s):
+            raise ValueError("it needs one label for each beat")
+
+
 class Vitals(Struct, frozen=True, kw_only=True):
     """The latest window. A value that could not be measured is null, and `reasons` says why."""
 
@@ -103,6 +131,8 @@ class Vitals(Struct, frozen=True, kw_only=True):
     present: bool | None = None
     movement_m_per_s: float | None = None
     reasons: list[str] = []
+    log: HeartLog | None = None
+    """Null with no ECG or pulse, and in the extra vitals before an alarm."""
 
 
 class Alarm(Struct, frozen=True, kw_only=True):

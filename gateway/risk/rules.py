@@ -19,6 +19,7 @@ MAX_WINDOWS = 360
 VALUE_NAMES = frozenset(Vitals.__struct_fields__ + Limits.__struct_fields__) - {
     "reasons",
     "pressure_category",
+    "log",
 }
 RESERVED = frozenset(
     name for name, row in TABLE.items() if row.level in (Level.HIGH, None) and name != WINDOW_MODEL

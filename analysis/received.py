@@ -1,0 +1,46 @@
+"""A device's messages as a `Timeline`, so that a receiver arrives at the figures that `analyze` gives."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from pulsegate.analysis.result import Beats, EpisodeSpan, Stretch
+from pulsegate.analysis.timeline import Timeline
+from pulsegate.gateway.protocol.messages import HeartLog
+
+DRIFT_S = 0.5
+"""Logs that meet within this are one run of samples, whose own clock times the beats best."""
+BREAK_S = 0.05
+"""Left between logs that overlap, so that no interval spans the step of a clock."""
+
+
+def timeline_of(logs: Iterable[tuple[float, HeartLog]]) -> Timeline:
+    """From one device's logs, each with its message's time in seconds, in order of time and once each."""
+    beats, recorded = Beats([], []), list[Stretch]()
+    episodes: dict[str, list[EpisodeSpan]] = {}
+    for time_s, log in logs:
+        start_s, last = time_s + log.start_offset_s, recorded[-1] if recorded else None
+        if last and last.kind == log.signal and abs(start_s - last.end_s) < DRIFT_S:
+            time_s += last.end_s - start_s
+            recorded[-1] = replace(last, end_s=round(time_s + log.end_offset_s, 3))
+        else:
+            start_s = max(start_s, last.end_s + BREAK_S) if last else start_s
+            if start_s >= time_s + log.end_offset_s:
+                continue
+            recorded.append(Stretch(start_s, round(time_s + log.end_offset_s, 3), log.signal))
+        for offset_s, label in zip(log.beat_offsets_s, log.beat_labels, strict=True):
+            if (beat_s := round(time_s + offset_s, 3)) > (beats.time_s[-1] if beats.time_s else -1e18):
+                beats.time_s.append(beat_s)
+                beats.label.append(label)
+        for logged in log.episodes:
+            span_s = round(time_s + logged.start_offset_s, 3), round(time_s + logged.end_offset_s, 3)
+            _add(episodes.setdefault(logged.kind, []), EpisodeSpan(logged.kind, *span_s, raised_s=time_s))
+    return Timeline(beats, [episode for of_kind in episodes.values() for episode in of_kind], recorded)
+
+
+def _add(of_kind: list[EpisodeSpan], episode: EpisodeSpan) -> None:
+    """Episodes of a kind never overlap, so one that does is a later word on the same."""
+    if of_kind and episode.start_s < max(of_kind[-1].start_s + BREAK_S, (of_kind[-1].end_s or 0) - BREAK_S):
+        earlier = of_kind.pop()
+        episode = replace(episode, start_s=min(earlier.start_s, episode.start_s), raised_s=earlier.raised_s)
+    of_kind.append(episode)
