@@ -10,7 +10,7 @@ _BY_LEVEL = {"low": ("sinus", "other"), "average": ("af", "svt", "av_block"), "h
 _FROM_BEATS = ("sdnn_ms", "rmssd_ms", "pnn50_percent", "ectopic_percent", "breathing_rate_per_min")
 
 
-def window_vitals(window: Window | None, has_beats: bool) -> dict[str, Any]:
+def window_vitals(window: Window | None, has_beats: bool, is_unusable: bool) -> dict[str, Any]:
     """What was measured from beats is left out once the beats are gone."""
     if window is None or "quality" not in window.values:
         return {}
@@ -19,7 +19,8 @@ def window_vitals(window: Window | None, has_beats: bool) -> dict[str, Any]:
     }
     if "sdnn_ms" not in measured:  # The rhythm is not sinus.
         measured.pop("pnn50_percent", None)
-    return measured | {"ecg_quality": round(window.values["quality"], 2)}
+    # The network scores noise, and an electrode that is off makes none.
+    return measured | {"ecg_quality": 0.0 if is_unusable else round(window.values["quality"], 2)}
 
 
 def model_outputs(models: Models, window: Window | None, usable: bool) -> list[ModelOutput]:

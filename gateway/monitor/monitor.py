@@ -274,7 +274,8 @@ class Monitor:
 
     def _vitals(self) -> Vitals:
         ecg_bpm, pulse_bpm = self._heart.rates()
-        from_window = window_vitals(self._window, has_beats=ecg_bpm is not None)
+        is_unusable = self._heart.unreadable not in (None, reasons.WARMING_UP)
+        from_window = window_vitals(self._window, ecg_bpm is not None, is_unusable)
         no_rate = self._unreadable() or (reasons.ASYSTOLE if self._episodes.holds(reasons.ASYSTOLE) else None)
         why = [no_rate] if no_rate else []
         if self._ecg and self._pulse and not self._heart.pulse_usable:
