@@ -5,6 +5,7 @@ import pkgutil
 from typing import Annotated
 
 import typer
+import typer.core
 
 from pulsegate.cli import commands
 from pulsegate.cli.flags import with_flags
@@ -27,6 +28,8 @@ def _options(
 
 def build_app() -> typer.Typer:
     """Gather the `commands` of every module in the `commands` package."""
+    # Or the typer that Flower pins escapes each bracket of the plain help, wherever rich is installed.
+    typer.core.HAS_RICH = False
     app = typer.Typer(
         help="A heart monitor that says low, average, high or unknown, and why. Not a medical device.",
         no_args_is_help=True,

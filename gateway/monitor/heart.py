@@ -107,18 +107,19 @@ class Heart:
             return reasons.AF
         if not was_lately_unknown:
             return None
-        ecg_bpm, pulse_bpm = self.rates()
+        ecg_bpm, pulse_bpm = self.rates(fewest=2)
         if not (heart_bpm := ecg_bpm or pulse_bpm) or self.naming.may_be_af:
             return WARMING_UP
         if heart_bpm < self._limits.heart_rate_low_bpm:
             return reasons.HEART_RATE_LOW
         return reasons.HEART_RATE_HIGH if heart_bpm > self._limits.heart_rate_high_bpm else None
 
-    def rates(self) -> tuple[float | None, float | None]:
+    def rates(self, fewest: int = 1) -> tuple[float | None, float | None]:
         """Of the ECG and of the pulse."""
         has_beats = self._ecg and not self.unreadable and not self._episodes.holds(reasons.ASYSTOLE)
         pulses = self._pulse.channel.recent if self._pulse and self._pulse.usable else ()
-        return rate_bpm(self._rules.beats if has_beats else (), self._time_s), rate_bpm(pulses, self._time_s)
+        beats = self._rules.beats if has_beats else ()
+        return rate_bpm(beats, self._time_s, fewest), rate_bpm(pulses, self._time_s, fewest)
 
     def pulse_disagrees(self) -> bool:
         ecg_bpm, pulse_bpm = self.rates()

@@ -14,15 +14,15 @@ from pulsegate.models.ecg.beat import EcgBeat
 Beats = Sequence[EcgBeat | Pulse]
 
 
-def rate_bpm(beats: Beats, time_s: float) -> float | None:
-    """The mean over the last 5 s, or over four intervals if that is longer. None if they are stale."""
+def rate_bpm(beats: Beats, time_s: float, fewest: int = 1) -> float | None:
+    """The mean over the last 5 s, or over four intervals if that is longer. None with too few fresh ones."""
     total_s, count = 0.0, 0
     for beat in reversed(beats):
         if time_s - beat.time_s > (12 if count else 6) or (count >= 4 and total_s >= thresholds.RATE_SPAN_S):
             break
         if beat.interval_s < thresholds.ASYSTOLE_S:
             total_s, count = total_s + beat.interval_s, count + 1
-    return round(60 * count / total_s, 1) if count else None
+    return round(60 * count / total_s, 1) if count >= fewest else None
 
 
 class RateRules:

@@ -97,6 +97,8 @@ class RhythmRules:
         """
         if reason not in (reasons.ASYSTOLE, reasons.VT_VF, reasons.BRADYCARDIA):
             return True
+        may_be_agonal = reason != reasons.BRADYCARDIA and not self._naming.is_sinus
+        slowest_bpm = thresholds.AGONAL_BPM if may_be_agonal else 0
         recent = list(islice(reversed(self.beats), thresholds.SLOW_BEATS))
         return (
             len(recent) == thresholds.SLOW_BEATS
@@ -104,7 +106,7 @@ class RhythmRules:
             and self._time_s - recent[0].time_s < thresholds.PAUSE_S
             and all(beat.trusted for beat in recent)
             and sum(beat.beat_class != BeatClass.V for beat in recent) >= 2
-            and (rate_bpm(self.beats, self._time_s) or 0) >= min(thresholds.AGONAL_BPM, self._rates.slow_bpm)
+            and (rate_bpm(self.beats, self._time_s) or 0) >= slowest_bpm
         )
 
     def _silence(self, time_s: float, judge: SignalJudge) -> list[Finding]:

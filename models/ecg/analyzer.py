@@ -12,7 +12,8 @@ from pulsegate.models.bundle import Bundle, Graph
 from pulsegate.models.ecg.beat import EcgBeat
 from pulsegate.models.ecg.beat_features import FEATURES, BeatDescriber, Described, correlation_of
 from pulsegate.models.ecg.frames import BLOCK_DELAY, BeatClass, FrameScanner, Mark, Network, sigmoid
-from pulsegate.models.ecg.runs import RunThresholds
+from pulsegate.models.ecg.runs import RUN_INTERVAL_S, RunThresholds
+from pulsegate.models.ecg.usual_shape import UsualShape
 from pulsegate.models.signal.buffer import History
 from pulsegate.models.signal.conditioning import Conditioned, Conditioner, Preprocessing
 from pulsegate.models.signal.resample import BLOCK_S
@@ -24,6 +25,10 @@ HALF_QRS_S = 0.07
 """An earlier beat is cut by the start of the signal, and is more often false than true."""
 SURE = 0.8
 """A beat is trusted for rates and alarms when it is at least this likely, outside noise."""
+PLAIN_ODDS = 0.25
+"""Slow beats with lower odds of being ectopic teach the usual shape."""
+SAME_WITHIN, USUAL_WITHIN = 0.18, 0.35
+"""So near it, a beat is no V beat, and no part of VT. Of the training sets' V beats, 0.2% and 1.5% are."""
 
 
 class EcgModel(NamedTuple):
@@ -59,6 +64,7 @@ class Beats(NamedTuple):
     height: Floats
     class_probabilities: Floats
     af_probability: Floats
+    is_usual: Bools
     features: NDArray[np.float32]
 
     def each(self, origin_s: float) -> Iterator[EcgBeat]:
@@ -66,6 +72,7 @@ class Beats(NamedTuple):
             *(self.time_s + origin_s, self.classes, self.trusted, self.interval_s, self.height),
             *(self.class_probabilities[:, BeatClass.V], self.af_probability),
             correlation_of(self.features[:, FEATURES.index("like_last")]),
+            self.is_usual,
         )
         return map(EcgBeat._make, zip(*(column.tolist() for column in columns), strict=True))
 
@@ -78,6 +85,7 @@ NO_BEATS = Beats(
     height=np.empty(0),
     class_probabilities=np.empty((0, len(BeatClass))),
     af_probability=np.empty(0),
+    is_usual=np.empty(0, bool),
     features=np.empty((0, len(FEATURES)), np.float32),
 )
 
@@ -109,11 +117,12 @@ class SecondStage:
         self._network, self._columns = network, int(network.input_shape[1])
         self._features = History(BEAT_MEMORY, NO_BEATS.features)
         self._last = np.array([[np.nan], [0.0]])
+        self._usual: UsualShape | None = None
 
     def push(self, scan: Scan) -> Beats:
         if scan.candidates is None:
             return NO_BEATS
-        time_s, height, missing_s, features = scan.candidates
+        time_s, height, missing_s, features, qrs = scan.candidates
         recent = self._features.extend(features).T[None, : self._columns, None].copy()
         logits = self._network({"features": recent})["logits"][0, :, 0, -len(time_s) :].astype(float)
         real = (logits[2] > 0) & (time_s > HALF_QRS_S)
@@ -127,6 +136,10 @@ class SecondStage:
         self._last = joined[:, -1:]
         interval_s, lost_s = np.diff(joined)
         odds = np.exp(np.vstack([np.zeros_like(time_s), logits[:2].clip(max=30)])).T
+        is_plain = (interval_s > RUN_INTERVAL_S) & (odds[:, 1:].sum(axis=1) < PLAIN_ODDS)
+        self._usual = self._usual or UsualShape(qrs.shape[1])
+        distances = self._usual.distances(qrs[real], is_plain)
+        odds[distances < SAME_WITHIN, BeatClass.V] = 0
         return Beats(
             time_s,
             odds.argmax(axis=1),
@@ -135,6 +148,7 @@ class SecondStage:
             height[real],
             odds / odds.sum(axis=1, keepdims=True),
             sigmoid(logits[3]),
+            distances < USUAL_WITHIN,
             features[real],
         )
 

@@ -14,3 +14,5 @@ class EcgBeat(NamedTuple):
     af_probability: float
     like_last: float
     """The correlation of its shape with that of the beat before."""
+    is_usual: bool = False
+    """It has the shape of this person's normal beats, however wide those are."""

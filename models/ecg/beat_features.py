@@ -46,6 +46,8 @@ class Described(NamedTuple):
     missing_s: Floats
     """How much of the stream was missing before the beat."""
     features: NDArray[np.float32]
+    qrs: Floats
+    """One row of samples for each beat, wide enough for a ventricular one."""
 
 
 class BeatDescriber:
@@ -114,7 +116,8 @@ class BeatDescriber:
             *group_columns,
         ]
         features = np.array(columns, np.float32).T
-        return Described(time_s, height, missing_s[at], np.where(np.isnan(features), 0, features.clip(-4, 4)))
+        features = np.where(np.isnan(features), 0, features.clip(-4, 4))
+        return Described(time_s, height, missing_s[at], features, _level(shapes[:, self._parts[2]]))
 
     def _compare_shapes(
         self, shapes: Floats, past_weights: Floats, lateness: Floats

@@ -53,8 +53,8 @@ class VentricularRuns:
         self.run: Run | None = None
         """The one that is going on."""
         self._row: deque[EcgBeat] = deque(maxlen=8)
-        self._row_start_s = self._start_s = self._kept_s = 0.0
-        self._row_beats = self._normal_beats = 0
+        self._row_start_s = self._start_s = self._kept_s = self._usual_s = 0.0
+        self._row_beats = self._normal_beats = self._usual_beats = 0
         self._sum = self._disorder = 0.0
 
     def step(
@@ -64,8 +64,11 @@ class VentricularRuns:
         thresholds, row_evidence = self._thresholds, 0.0
         score *= 1 - thresholds.noise_weight * noise
         for beat in beats:
+            self._count_usual(beat)
             self._follow(beat)
             row_evidence = max(row_evidence, self._row_evidence())
+        if self._usual_beats >= SHORTEST_RUN_BEATS and time_s - self._usual_s < RUN_INTERVAL_S:
+            score = 0.0  # The QRS was this wide all along.
         if self._row and time_s - self._row[-1].time_s > BREAK_S:
             self._row.clear()
         if not (self._row or self._sum or self.run or row_evidence or score > thresholds.pivot):
@@ -90,13 +93,19 @@ class VentricularRuns:
             self.run, self._sum = None, 0.0
         return self.run
 
+    def _count_usual(self, beat: EcgBeat) -> None:
+        """Only fast ones count, since a pacemaker's spikes go on through VF at their own pace."""
+        is_fast = beat.time_s - self._usual_s < RUN_INTERVAL_S + 0.05
+        self._usual_beats = self._usual_beats + 1 if beat.is_usual and is_fast else 0
+        self._usual_s = beat.time_s
+
     def _follow(self, beat: EcgBeat) -> None:
         row = self._row
         if row and beat.time_s - row[-1].time_s > BREAK_S:
             row.clear()
         if self._is_more_of_the_same(beat):
             beat = beat._replace(v_probability=max(beat.v_probability, row[-1].v_probability))
-        if beat.v_probability <= self._thresholds.each_beat:
+        if beat.v_probability <= self._thresholds.each_beat or beat.is_usual:
             row.clear()
             self._normal_beats += beat.trusted
             return

@@ -99,7 +99,7 @@ def test_what_pages_and_how_it_is_marked(site, phone, wait):
     assert [" ".join(title.split()) for title in phone.titles] == [
         "HIGH home-1: a href x all",
         "OLD (3 h ago) HIGH home-1: No heartbeat for 4 s",
-        "home-2: No usable signal for 5 minutes, or none since the start",
+        "home-2: No usable signal for too long",
     ]
 
 

@@ -31,7 +31,7 @@ MARK_WEIGHTS = {
 class FrameNetwork(nn.Module):
     """Shape at 25 frames a second, then 12 s of context at 5 cells a second, then both together."""
 
-    def __init__(self, samples_per_frame: int = 4, width: int = 48, context_width: int = 64) -> None:
+    def __init__(self, samples_per_frame: int = 4, width: int = 48, context_width: int = 96) -> None:
         super().__init__()
         self.stem = Convolution(3, width, 4 * samples_per_frame, stride=samples_per_frame)
         self.shape = Residuals(width, centred=(1, 1, 2, 3))

@@ -9,8 +9,9 @@ from scipy import signal
 
 from pulsegate.common.arrays import Bools, Floats
 from pulsegate.models.ecg.frames import Mark
+from pulsegate.models.lab.ecg.corpus import runs
 from pulsegate.models.lab.ecg.shapes import between, oscillation
-from pulsegate.models.lab.ecg.standstill import block_beats, can_block, fall_silent
+from pulsegate.models.lab.ecg.standstill import block_beats, can_block, fall_silent, pace_in_vain
 from pulsegate.models.lab.ecg.track import BEATS_KNOWN, MARK_RATE_HZ, P_KNOWN, RATE_HZ, UNKNOWN, Track
 from pulsegate.simulators.ad8232 import through_ad8232
 
@@ -48,6 +49,8 @@ class FrontEnd:
                 track = replace(block_beats(rng, track, ecg, *span_s), verdict="")
             elif chance < 0.06:
                 track = replace(fall_silent(rng, track, ecg, *span_s), verdict="")
+        if track.name != "invented" and rng.random() < 0.2:
+            _pace_through_fibrillation(rng, track, ecg)
         height = _height(rng, len(ecg))
         noise = self._noise(rng, len(ecg), rng.random() < noisy_share)
         if rng.random() < 0.5:  # Noise that the same electrodes pick up shrinks with the ECG.
@@ -99,8 +102,8 @@ class FrontEnd:
     def _rhythmic(self, rng: np.random.Generator, length: int) -> Floats:
         """Brushing teeth, scratching or tremor as a wave, or running as the same tug again and again."""
         if rng.random() < 0.75:
-            wave = oscillation(rng, length, between(rng, 2.0, 7.5), rng.choice((0.02, 0.15, 0.5)))
-            return wave * between(rng, 0.18, 1.5)
+            wave = oscillation(rng, length, between(rng, 2.0, 7.5), rng.choice((0.02, 0.15, 0.35)))
+            return wave * between(rng, 0.15, 1.15)
         tug = signal.detrend(self._recorded(rng, "em", RATE_HZ)[: RATE_HZ // 2]) * np.hanning(RATE_HZ // 2)
         steps = np.cumsum(RATE_HZ / between(rng, 1.6, 3.3) * rng.normal(1, 0.03, length // 50)).astype(int)
         strengths = np.bincount(steps, rng.normal(1, 0.25, len(steps)), length)[:length]
@@ -184,13 +187,19 @@ def _height(rng: np.random.Generator, length: int) -> Floats:
     return np.ones(length)
 
 
+def _pace_through_fibrillation(rng: np.random.Generator, track: Track, ecg: Floats) -> None:
+    """A pacemaker that has not noticed. Its spikes are no beats that go on through an artefact."""
+    for first, last in runs(track.marks[:, Mark.VT_VF] == 1, 4 * MARK_RATE_HZ):
+        pace_in_vain(rng, track, ecg, first / MARK_RATE_HZ, last / MARK_RATE_HZ)
+
+
 def _switch_on(rng: np.random.Generator, track: Track, wave: Floats) -> Floats:
     """A rhythmic artefact for a while. It looks like VT, but the beats go on through it."""
     is_on = np.array([0, 1, rng.random() < 0.5]) if rng.random() < 0.35 else rng.random(3) < 0.8
     strength = _steps(rng, len(wave), is_on * 1.0)
     by_mark = np.resize(strength[:: RATE_HZ // MARK_RATE_HZ], len(track.marks))
     # With no beats to go on through it, nothing tells it from VF.
-    hidden = (by_mark > 0.05) & (_is_silent(track) | (track.marks[:, Mark.VT_VF] == 1))
+    hidden = (by_mark > 0.05) & _is_silent(track)
     track.marks[np.ix_(hidden, [Mark.VT_VF, Mark.FIBRILLATION, Mark.STANDSTILL, Mark.NOISE])] = UNKNOWN
     track.marks[np.ix_(by_mark > 0.05, np.array([Mark.BLOCKED_P, P_KNOWN]))] = UNKNOWN
     rhythmic: Floats = wave * strength
@@ -223,9 +232,9 @@ def _mark_noise(track: Track, noise: Floats) -> None:
     is_doubtful = silent & (since_s > FORGOTTEN_AFTER_S - 3) & ~(shows_itself & (snr_db > 22))
     marks[~silent & (marks[:, Mark.STANDSTILL] == 1), Mark.STANDSTILL] = UNKNOWN
     marks[silent, Mark.STANDSTILL] = 1
-    marks[snr_db < np.where(silent, 15, 3), Mark.NOISE] = UNKNOWN
-    marks[np.ix_(is_doubtful | (silent & (snr_db < 15)), [Mark.NOISE, Mark.STANDSTILL])] = UNKNOWN
-    is_hidden = (snr_db < np.where(silent, 8, -4)) | is_forgotten
+    marks[snr_db < np.where(silent, 8, 3), Mark.NOISE] = UNKNOWN
+    marks[np.ix_(is_doubtful | (silent & (snr_db < 8)), [Mark.NOISE, Mark.STANDSTILL])] = UNKNOWN
+    is_hidden = (snr_db < np.where(silent, 2, -4)) | is_forgotten
     marks[is_hidden, Mark.NOISE], marks[is_hidden & ~is_forgotten, Mark.STANDSTILL] = 1, 0
     marks[np.ix_((snr_db < -4) & (marks[:, Mark.VT_VF] == 1), [Mark.VT_VF, Mark.FIBRILLATION])] = UNKNOWN
     marks[np.ix_((snr_db < -4) | silent, [Mark.AF, Mark.SINUS])] = UNKNOWN

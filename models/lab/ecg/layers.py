@@ -115,12 +115,14 @@ def export(network: nn.Module, name: str, example: Tensor, outputs: Sequence[str
 
 
 def load_weights(network: nn.Module, onnx_bytes: bytes) -> None:
-    """Take over what `export` wrote. A layer that has gained outputs since keeps its own start for those."""
+    """Take over what `export` wrote, into layers that may have grown since. Old outputs stay as they were."""
     graph = onnx.load_from_string(onnx_bytes).graph
     stored = {array.name: torch.tensor(onnx.numpy_helper.to_array(array)) for array in graph.initializer}
     with torch.no_grad():
         for _, weight, bias in (node.input for node in graph.node if node.op_type == "Conv"):
             layer = network.get_submodule(bias.removesuffix(".bias"))
             assert isinstance(layer, Convolution)
-            layer.weight[: len(stored[bias])] = stored[weight].permute(0, 2, 3, 1).flatten(1)
-            layer.bias[: len(stored[bias])] = stored[bias]
+            outputs, inputs = stored[weight].shape[:2]
+            old = stored[weight].permute(0, 2, 3, 1)
+            layer.weight.view(layer.shape)[:outputs] = functional.pad(old, (0, layer.shape[-1] - inputs))
+            layer.bias[:outputs] = stored[bias]

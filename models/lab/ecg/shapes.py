@@ -133,6 +133,9 @@ def pacing_spike(rng: np.random.Generator) -> Floats:
     spike: Floats = np.exp(-0.5 * (after_s / rng.uniform(0.002, 0.005)) ** 2)
     tail = (after_s > 0.005) * np.exp(-np.abs(after_s) / rng.uniform(0.008, 0.09))
     spike -= tail * rng.choice((0, rng.uniform(0, 0.3)))
+    if rng.random() < 0.3:  # A tape recorder's filters make it ring, and a tall one leaves a slow wave.
+        spike -= np.roll(spike, rng.integers(2, 6)) * rng.uniform(0.3, 1)
+        spike += _draw([(rng.uniform(0.03, 0.1), rng.uniform(-0.25, 0.25), 0.02, 0.05)])
     scaled: Floats = spike * rng.choice((-1, 1)) * np.exp(rng.uniform(-1.2, 1.6))
     return scaled
 

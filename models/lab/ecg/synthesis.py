@@ -30,17 +30,18 @@ from pulsegate.models.lab.ecg.track import (
 )
 
 INTERLUDES = {
-    "sinus": 0.2,
+    "sinus": 0.16,
     "faint_p": 0.08,
     "af": 0.11,
     "vt": 0.13,
-    "vf": 0.05,
+    "vf": 0.07,
     "asystole": 0.14,
     "svt": 0.07,
     "complete_block": 0.04,
     "partial_block": 0.04,
     "flutter": 0.04,
-    "atrial_runs": 0.04,
+    "atrial_runs": 0.03,
+    "atrial_bursts": 0.03,
     "paced": 0.03,
     "compressions": 0.015,
     "agonal": 0.015,
@@ -146,6 +147,19 @@ class _Heart:
                 self._beat(step_s, BeatClass.S, self._person.ectopic_p_wave, usual_s=run_s * 1.3)
         self._mark({Mark.SINUS: UNKNOWN}, start_s)
 
+    def atrial_bursts(self, until_s: float) -> None:
+        """Atrial tachycardia that starts and stops. Its pace is uneven, but its P waves tell it from AF."""
+        rng, person, start_s = self._rng, self._person, self.now_s
+        run_s, jitter = min(self._between(0.3, 0.56), 0.75 * self._usual_s()), rng.uniform(0.01, 0.09)
+        shape = warp(person.normal, rng.uniform(1.1, 1.5), 1) if rng.random() < 0.2 else None
+        while self._goes_on(until_s):
+            for pause in (rng.uniform(1, 1.6), *[1] * rng.integers(5)):
+                self._beat(self._usual_s() * pause * rng.normal(1, 0.02), BeatClass.N, person.p_wave)
+            for _ in range(round(self._between(2, 30))):
+                step_s = run_s * rng.normal(1, jitter)
+                self._beat(step_s, BeatClass.S, person.ectopic_p_wave, shape, usual_s=1.2 * run_s)
+        self._mark(NOT_SINUS, start_s)
+
     def af(self, until_s: float) -> None:
         rng, start_s, usual_s = self._rng, self.now_s, self._between(0.31, 1.35)
         self._track.mark_all(AF, start_s)
@@ -196,10 +210,13 @@ class _Heart:
     def vf(self, until_s: float) -> None:
         rng, start_s = self._rng, self._skip_to(until_s) + 0.2
         disorder = rng.uniform(0.1, 1.2)
-        self._oscillate(start_s, rng.uniform(2.6, 7), self._between(0.07, 0.9), disorder)
+        height = self._between(0.07, 1.1)
+        self._oscillate(start_s, rng.uniform(2.6, 7), height, disorder)
+        # Further wavefronts give the notches and sharp peaks that could pass for beats.
+        self._oscillate(start_s, rng.uniform(3, 9), height * rng.uniform(0, 0.5) * min(1, 2 * disorder), 1.3)
         is_disordered = 1 if disorder > 0.4 else UNKNOWN
         self._mark(VENTRICULAR | {Mark.FIBRILLATION: is_disordered, BEATS_KNOWN: 0}, start_s)
-        self._pace_in_vain(start_s, 0.1)
+        self._pace_in_vain(start_s, 0.25)
 
     def asystole(self, until_s: float) -> None:
         start_s = self._skip_to(until_s)
@@ -236,6 +253,7 @@ class _Heart:
         """A pacemaker that captures, and may then fail to for a while."""
         rng, start_s, step_s = self._rng, self.now_s, self._between(0.6, 1.2)
         spike, lead_s = pacing_spike(rng), rng.uniform(0.05, 0.09)
+        spike += np.roll(spike, -rng.integers(24, 44)) * rng.uniform(0.3, 1) * (rng.random() < 0.35)
         while self._goes_on(until_s):
             label = BeatClass.N if start_s < LEAD_IN_S else UNKNOWN
             self._beat(step_s, label, None, self._person.ventricular[0], usual_s=step_s)
@@ -313,7 +331,8 @@ class _Heart:
         self._p_times_s.append(qrs_due_s)
 
     def _atria_alone(self, start_s: float) -> None:
-        step_s, p_wave = self._between(0.45, 1.2), self._person.p_wave * self._between(0.9, 1.7)
+        step_s, narrowing = self._between(0.45, 1.2), min(1.0, self._between(0.65, 1.5))
+        p_wave = warp(self._person.p_wave, narrowing, 1) * self._between(0.9, 2.2)
         for time_s in np.arange(start_s + step_s, self.now_s, step_s):
             self._add_p(time_s + self._rng.normal(0, 0.015), p_wave)
         self._mark(NOT_SINUS | {Mark.BLOCKED_P: 1}, start_s + 0.4)

@@ -24,7 +24,7 @@ from pulsegate.models.signal.resample import BLOCK_S
 
 log = logging.getLogger(__name__)
 
-COSTS = {"missed_urgent": 8, "missed_runs": 2, "false_urgent": 6, "false_runs": 1, "wrong_s": 0.02}
+COSTS = {"missed_urgent": 8, "missed_runs": 4, "false_urgent": 6, "false_runs": 1, "wrong_s": 0.02}
 """A missed alarm is the worst fault, and a false one comes next."""
 LOWEST = RunThresholds(0.1, 0.45, 0.5, 0.25, 0.2, 0.6, 0.08, 0.0)
 HIGHEST = RunThresholds(0.55, 0.95, 1.0, 0.8, 2.5, 5.0, 0.45, 1.0)

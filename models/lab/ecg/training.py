@@ -32,11 +32,13 @@ log = logging.getLogger(__name__)
 
 VERSION = "2.0.0"
 EVERYDAY = {"annotated": 0.27, "invented": 0.31, "hand_held": 0.24, "holter": 0.04, "p_waves": 0.03}
-EVERYTHING = EVERYDAY | {"malignant": 0.09, "alarms": 0.04}
+EVERYTHING = EVERYDAY | {"malignant": 0.13, "alarms": 0.05}
 TEACHER = Phase("teacher", 2500, {"annotated": 0.55, "invented": 0.45}, 5e-3)
 TRUNK = Phase("trunk", 8000, EVERYDAY, 4e-3, last_share=0.35)
-MAIN = Phase("main", 24_000, EVERYTHING, 2.2e-3)
-FOLD_STEPS = 3000
+MAIN = Phase("main", 40_000, EVERYTHING, 2.2e-3)
+FEWEST = 120
+"""Steps or examples, however small the effort. It takes about so many to meet every rhythm."""
+FOLD_STEPS = 5000
 FOR_BEATS = {"annotated": 0.44, "invented": 0.32, "hand_held": 0.12, "clinic": 0.06, "holter": 0.03}
 FOR_BEATS |= {"malignant": 0.03}
 FOR_WINDOWS = {"annotated": 0.14, "invented": 0.7, "hand_held": 0.12, "malignant": 0.04}
@@ -212,7 +214,7 @@ class Recipe:
         return (material.draw(rng, present, seconds, noisy_share=0.4) for _ in range(self._scaled(count)))
 
     def _scaled(self, count: int) -> int:
-        return max(round(count * self.effort), min(count, 30))
+        return max(round(count * self.effort), min(count, FEWEST))
 
 
 def train_ecg_models(recipe: Recipe, folder: Path, folds: bool) -> None:

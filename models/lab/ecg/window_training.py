@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from pulsegate.common.arrays import Bools, Floats, Ints
+from pulsegate.common.errors import InputError
 from pulsegate.models.ecg.analyzer import EcgModel, SecondStage
 from pulsegate.models.ecg.frames import BLOCK_DELAY, Mark
 from pulsegate.models.ecg.window import RECENT_S, WindowStatistics
@@ -66,6 +67,9 @@ def make_windows(captures: Iterable[Capture], model: EcgModel) -> Windows:
 
 
 def fit(graph: str, windows: Windows, seed: int, **changes: object) -> EHORBM:
+    labels = NAMES if graph == "name" else VERDICTS
+    if missing := [label for row, label in enumerate(labels) if row not in windows.labels[graph]]:
+        raise InputError(f"no training window is labelled {missing[0]}; more data or effort is needed")
     estimator = EHORBM((24,), keep=None, l2=25.0, gradient_iterations=200, random_state=seed)
     weights = np.where(windows.is_extreme(), EXTREME_WEIGHT, 1.0) if graph == "name" else None
     estimator.set_params(**changes)

@@ -41,6 +41,16 @@ def test_beats_that_go_on_are_never_high(person, turn, options):
     assert 2 not in Watch(logged(turn(*person, **options))).levels()
 
 
+def test_a_qrs_that_was_wide_all_along_is_no_vt_when_it_speeds_up(data_dir):
+    ecg, beats_s = hard_signals.real(data_dir / "mitdb" / "114")
+    shape = np.median(ecg[np.rint(beats_s * RATE_HZ).astype(int)[:, None] + np.arange(-60, 110)], axis=0)
+    shape -= np.linspace(shape[0], shape[-1], len(shape))
+    at = np.cumsum(60 * RATE_HZ / np.interp(np.arange(600), [60, 250], [65, 135])).astype(int)
+    trace = np.convolve(np.bincount(at), shape)
+    watch = Watch(trace + np.random.default_rng(0).normal(0, 0.01, len(trace)))
+    assert {kind for kind, _ in watch.alarms} == {"heart_rate_high"}
+
+
 def test_sharp_p_waves_never_become_beats_however_long_they_go_on():
     beating = logged(take(seconds=30).ecg_mv)
     small_beats = 0.06 * np.resize(beating, 400 * RATE_HZ)

@@ -28,7 +28,8 @@ def test_a_healthy_person_is_low_with_every_vital_measured():
 
 
 def test_low_oxygen_stays_high_when_the_finger_is_taken_out():
-    risk, vitals = watch(Phase(spo2_percent=80), Phase(start_s=90, finger_on=False), seconds=130)
+    phases = Phase(), Phase(start_s=25, spo2_percent=80), Phase(start_s=120, finger_on=False)
+    risk, vitals = watch(*phases, seconds=160)
     assert (risk.level, risk.reasons[0], vitals.spo2_percent) == (2, "spo2_severe", None)
 
 
