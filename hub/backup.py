@@ -172,7 +172,7 @@ def _put_in_place(draft: Database, state: HubState) -> Path | None:
     kept.unlink(missing_ok=True)
     with suppress(InputError):  # It may be damaged, and that may be why it is being replaced.
         _write_backup(state, kept)
-    with draft.read() as source, database.write() as target:
+    with draft.read() as source, database.write(alone=True) as target:
         _empty_tables(target)
         _copy_tables(source, target)
         for table in metadata.sorted_tables:
@@ -185,7 +185,7 @@ def _put_in_place(draft: Database, state: HubState) -> Path | None:
 
 
 def _empty_tables(connection: Connection) -> None:
-    """A running hub locks tables in another order, so this gives way before a deadlock can pick it."""
+    """A reader may lock tables in another order, so this gives way before a deadlock can pick it."""
     connection.exec_driver_sql("SET LOCAL lock_timeout = '300ms'")
     for tries_left in reversed(range(LOCK_TRIES)):
         try:

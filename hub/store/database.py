@@ -15,7 +15,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import URL, Connection, Table, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Table, create_engine, event, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, DisconnectionError, IntegrityError
@@ -26,7 +26,7 @@ from pulsegate.common.errors import InputError
 from pulsegate.hub.store.schema import counters
 
 LOCK_WAIT_S = 15
-MIGRATION_LOCK = 0x70756C7365
+WRITERS_LOCK = 0x70756C7365
 ALARM_REVISION = "alarm_revision"
 """The counter that rises whenever an alarm changes, so that open pages know when to look."""
 ALARM_WRITES = "alarm_writes"
@@ -105,10 +105,10 @@ class Database:
         self._require_open()
         return self._engine.connect()
 
-    def write(self) -> AbstractContextManager[Connection]:
-        """A transaction that is on the disk when the block ends."""
+    def write(self, *, alone: bool = False) -> AbstractContextManager[Connection]:
+        """A transaction that is on the disk when the block ends. If `alone`, all other writers wait."""
         self._require_open()
-        return self._transaction()
+        return self._transaction(alone)
 
     def forget_deleted_rows(self) -> None:
         """Empty SQLite's write-ahead log, which still holds old pages."""
@@ -145,16 +145,17 @@ class Database:
         return f"cannot open the database {self._shown_url}: {cause}"
 
     @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
+    def _transaction(self, alone: bool) -> Iterator[Connection]:
         with self._one_writer, self._engine.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                lock = "pg_advisory_xact_lock" if alone else "pg_advisory_xact_lock_shared"
+                connection.exec_driver_sql(f"SELECT {lock}({WRITERS_LOCK})")
             yield connection
 
     def _migrate(self, config: Config) -> None:
-        with self._transaction() as connection:
-            if not self.is_sqlite:
-                connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+        with self._transaction(alone=True) as connection:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 
