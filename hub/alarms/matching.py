@@ -76,7 +76,10 @@ def was_open_at(alarm: KnownAlarm, stand_in: KnownAlarm) -> bool:
     )
 
 
+def is_same_kind(first: str, second: str) -> bool:
+    kinds = {first, second}
+    return len(kinds) == 1 or "other" in kinds or kinds == {LASTING_UNKNOWN, "no_signal"}
+
+
 def _is_alike(known: KnownAlarm, new: KnownAlarm) -> bool:
-    kinds = {known.kind, new.kind}
-    is_same_kind = len(kinds) == 1 or "other" in kinds or kinds == {LASTING_UNKNOWN, "no_signal"}
-    return is_same_kind and (known.source, known.level) == (new.source, new.level)
+    return is_same_kind(known.kind, new.kind) and (known.source, known.level) == (new.source, new.level)

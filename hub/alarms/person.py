@@ -8,7 +8,7 @@ from pulsegate.gateway.protocol.messages import Alarm, Envelope, Risk
 from pulsegate.gateway.protocol.status import Status
 from pulsegate.hub.alarms import merging
 from pulsegate.hub.alarms.known import LASTING_UNKNOWN, OLD_AFTER_S, SILENT, KnownAlarm, Register
-from pulsegate.hub.alarms.matching import SAME_ALARM_S, may_stand_for
+from pulsegate.hub.alarms.matching import SAME_ALARM_S, is_same_kind, may_stand_for
 from pulsegate.hub.config import HubConfig
 from pulsegate.hub.ingest.clock import DATED_AGAIN_WITHIN_S, TOLERANCE_S, ClockReader, DeviceClock
 from pulsegate.hub.ingest.present import TIME_FIELDS, Present, Stamp
@@ -216,7 +216,8 @@ class Person:
             self._end_what_is_over(now_s)
 
     def _accounts_for(self, alarm: KnownAlarm, untold: _UntoldHigh) -> bool:
-        if alarm.level != 2 or alarm.source != "live":
+        """A high level's first reason is the kind of an open alarm, so one of another kind hides nothing."""
+        if alarm.level != 2 or alarm.source != "live" or not is_same_kind(alarm.kind, untold.kind):
             return False
         if alarm.cleared_s is None:
             return self._is_still_held(alarm)

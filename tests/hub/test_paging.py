@@ -129,6 +129,20 @@ def test_a_high_level_pages_once_even_if_its_alarm_message_is_missing(site, phon
     assert (len(phone.titles), [each.origin for each in site.history("hour").episodes]) == (1, ["mqtt"])
 
 
+def test_an_open_alarm_does_not_hide_a_worse_one_whose_message_is_missing(site, phone, wait):
+    device = site.speaker()
+    site.hear(device.alarm(kind="tachycardia"), device.risk(2, "tachycardia"))
+    wait(10)
+    missing = device.alarm(kind="asystole", id="a2")
+    for _ in range(3):
+        site.hear(device.risk(2, "asystole", "tachycardia"))
+        wait(10)
+    assert phone.titles[1:] == ["HIGH home-1: No heartbeat for 4 s"]
+    site.hear(missing)
+    wait(2)
+    assert len(phone.titles) == 2
+
+
 def test_lasting_unknown_pages_once(site, phone, wait):
     device = site.speaker()
     for _ in range(8):
