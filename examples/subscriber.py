@@ -10,6 +10,7 @@ import json
 import sys
 import threading
 import time
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -17,7 +18,8 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 ASK_EVERY_S = 2.0
-RANGES_PER_ASK = 20
+MESSAGES_PER_ASK = 600
+"""More at once would overflow a stock broker's queue, and open new gaps."""
 
 
 @dataclass
@@ -34,14 +36,20 @@ class Stream:
 
     def settle(self, first: int, last: int) -> bool:
         """Stop waiting for a range. Says whether any of it was missing."""
-        before = self.missing
-        self.missing = [
-            (low, high)
-            for start, end in before
-            for low, high in ((start, min(end, first - 1)), (max(start, last + 1), end))
-            if low <= high
-        ]
-        return self.missing != before
+        start = bisect_left(self.missing, first, key=lambda gap: gap[1])
+        end = bisect_right(self.missing, last, key=lambda gap: gap[0])
+        if start >= end:
+            return False
+        rest = (self.missing[start][0], first - 1), (last + 1, self.missing[end - 1][1])
+        self.missing[start:end] = [(low, high) for low, high in rest if low <= high]
+        return True
+
+    def next_span(self) -> tuple[int, int]:
+        """The oldest gaps as one range, because a device takes only so many commands a second."""
+        first = self.missing[0][0]
+        limit = first + MESSAGES_PER_ASK - 1
+        end = bisect_right(self.missing, limit, key=lambda gap: gap[0])
+        return first, min(self.missing[end - 1][1], limit)
 
 
 class Receiver:
@@ -73,7 +81,8 @@ class Receiver:
     def ask_for_missing(self) -> None:
         with self._lock:
             for (device, name), stream in self._streams.items():
-                for first, last in stream.missing[:RANGES_PER_ASK]:
+                if stream.missing:
+                    first, last = stream.next_span()
                     command = {"command": "resend", "stream": name, "first_seq": first, "last_seq": last}
                     self._client.publish(f"pulsegate/v1/{device}/command", json.dumps(command))
 
