@@ -43,8 +43,9 @@ def stamp_of(
     )
     is_live = envelope.source == "live"
     fresh_s: float | None = max(0, min(time_s, received_s))
-    if retained and time_s > received_s + TOLERANCE_S:
-        fresh_s = None  # The broker may have held it for days.
+    is_of_other_stream = is_live and clock.stream not in (None, envelope.stream)
+    if (retained or is_of_other_stream) and time_s > received_s + TOLERANCE_S:
+        fresh_s = None  # The broker or the journal may have held it for days.
     elif not is_live and not retained:
         fresh_s = received_s  # A recording has its own dates, and may run at any speed.
     return Stamp(

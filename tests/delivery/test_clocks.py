@@ -122,3 +122,13 @@ def test_a_starved_daemons_low_is_not_fresh_anywhere(pilot):
         raised_s = time.time()
         pilot.pages(1)
         assert seconds_of(wait_until(pilot.alarms)[0]["raised"]) < raised_s - 20
+
+
+def test_a_resent_low_from_a_clock_that_was_fast_is_not_the_present(pilot):
+    earlier, running = pilot.speaker(clock_error_s=14 * 86_400), pilot.speaker(stream="second")
+    with pilot.hub():
+        pilot.publish(running.status(), running.risk(1, "af"))
+        wait_until(lambda: pilot.rows(select(devices.c.clock_stream, devices.c.level)) == [("second", 1)])
+        pilot.publish(earlier.risk(0))
+        wait_until(lambda: len(pilot.rows(select(messages))) == 2)
+        assert pilot.person()["state"] == "average"
