@@ -59,7 +59,8 @@ class RhythmRules:
             found.append(
                 Finding(reasons.SVT, reasons.TABLE[reasons.SVT].level, beat.time_s - RECENT_S, beat.time_s)
             )
-        if beat.af_probability > thresholds.LIKELY and (beat.trusted or was_af):
+        goes_on = was_af and beat.af_probability > thresholds.AF_GOES_ON
+        if goes_on or (beat.trusted and beat.af_probability > thresholds.AF_BEGINS):
             found.append(Finding.of(reasons.AF, *[beat.time_s - thresholds.AF_LAG_S] * 2))
         self._by_beats = found + self._frequent_ectopy(beat)
         return beat
