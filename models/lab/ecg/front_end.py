@@ -200,7 +200,8 @@ def _switch_on(rng: np.random.Generator, track: Track, wave: Floats) -> Floats:
     by_mark = np.resize(strength[:: RATE_HZ // MARK_RATE_HZ], len(track.marks))
     # With no beats to go on through it, nothing tells it from VF.
     hidden = (by_mark > 0.05) & _is_silent(track)
-    track.marks[np.ix_(hidden, [Mark.VT_VF, Mark.FIBRILLATION, Mark.STANDSTILL, Mark.NOISE])] = UNKNOWN
+    for mark in (Mark.VT_VF, Mark.FIBRILLATION, Mark.STANDSTILL, Mark.NOISE):
+        track.marks[hidden, mark] = UNKNOWN
     track.marks[np.ix_(by_mark > 0.05, np.array([Mark.BLOCKED_P, P_KNOWN]))] = UNKNOWN
     rhythmic: Floats = wave * strength
     return rhythmic
