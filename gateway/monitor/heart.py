@@ -19,6 +19,7 @@ from pulsegate.gateway.risk import Finding, Limits, Sight
 from pulsegate.gateway.risk.thresholds import (
     AF_SUSPECT_S,
     ASYSTOLE_S,
+    LONGEST_DOUBT_S,
     LONGEST_WARM_UP_S,
     RATE_DISAGREEMENT,
     WARM_UP_S,
@@ -107,8 +108,11 @@ class Heart:
             return reasons.AF
         if not was_lately_unknown:
             return None
-        ecg_bpm, pulse_bpm = self.rates(fewest=2)
-        if not (heart_bpm := ecg_bpm or pulse_bpm) or self.naming.may_be_af:
+        ecg_bpm, pulse_bpm = self.rates(fewest=3 if self._time_s < LONGEST_DOUBT_S else 2)
+        # A start may fall inside an arrest, where a few agonal complexes can pass for beats.
+        is_starting = self._ecg and self._ecg.models.names_rhythms and self._time_s < LONGEST_DOUBT_S
+        is_unnamed = is_starting and not self.naming.has_named
+        if not (heart_bpm := ecg_bpm or pulse_bpm) or self.naming.may_be_af or is_unnamed:
             return WARMING_UP
         if heart_bpm < self._limits.heart_rate_low_bpm:
             return reasons.HEART_RATE_LOW

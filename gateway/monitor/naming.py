@@ -20,7 +20,7 @@ class Naming:
 
     def __init__(self) -> None:
         self._recent: deque[Names] = deque(maxlen=thresholds.NAMED_WINDOWS)
-        self.is_sinus = self.is_blocked = self.is_svt = self.may_be_af = False
+        self.is_sinus = self.is_blocked = self.is_svt = self.may_be_af = self.has_named = False
         self.suspect: str | None = None
         """The reason that the latest window points to, before any hold time has passed."""
 
@@ -32,6 +32,7 @@ class Naming:
         self._recent.append(names or {})
         named = [window for window in self._recent if window]
         latest = named[-1] if named else {}
+        self.has_named |= bool(named)
         self.is_sinus = (
             latest.get("sinus", 0) > thresholds.POSSIBLE
             and fmean(window["sinus"] for window in named) > thresholds.LIKELY

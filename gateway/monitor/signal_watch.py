@@ -19,6 +19,7 @@ from pulsegate.gateway.risk.thresholds import (
     NEVER_A_SAMPLE_S,
     NEVER_READABLE_S,
     NO_SIGNAL_AFTER_S,
+    SETTLED_S,
     SIGNAL_REPAYS,
 )
 
@@ -33,12 +34,13 @@ class SignalWatch:
         self._loss_s = self._false_trace_s = 0.0
         """How long the latest unbroken loss has lasted, and how much of it no heart could have made."""
         self._is_lost = self._was_one_loss = False
-        self._first_noise_s = 0.0
-        """For how long a trace that has never been readable has been noise."""
+        self._readable_s = self._unsettled_s = 0.0
+        """The latest readable spell; and, until one has been long enough, the time of noise and glimpses."""
 
     def step(self, unreadable: Unreadable | None, now_s: float, has_had_samples: bool) -> list[Finding]:
         if not unreadable:
-            self._first_noise_s = -math.inf
+            self._readable_s += STEP_S
+            self._unsettled_s += STEP_S if self._readable_s < SETTLED_S else -math.inf
             self._is_lost, self.debt_s = False, max(0.0, self.debt_s - SIGNAL_REPAYS * STEP_S)
             return []
         if not self._is_lost:
@@ -47,12 +49,13 @@ class SignalWatch:
         self.debt_s = min(self.debt_s + STEP_S, NO_SIGNAL_AFTER_S)
         self._loss_s += STEP_S
         self._false_trace_s += STEP_S if unreadable in _FROM_NO_HEART else 0.0
-        self._first_noise_s += STEP_S if unreadable == NOISE else 0.0
+        self._unsettled_s += STEP_S if unreadable == NOISE else 0.0
+        self._readable_s = 0.0
         self._was_one_loss = self._loss_s >= 0.9 * self.debt_s
         is_due = (
             self.debt_s >= NO_SIGNAL_AFTER_S
             or self._false_trace_s >= FALSE_TRACE_S
-            or self._first_noise_s >= NEVER_READABLE_S - LONGEST_WARM_UP_S
+            or (unreadable == NOISE and self._unsettled_s >= NEVER_READABLE_S - LONGEST_WARM_UP_S)
             or (not has_had_samples and now_s >= NEVER_A_SAMPLE_S)
         )
         return [Finding.of(NO_SIGNAL, self._onset_s, now_s)] if is_due else []

@@ -102,6 +102,14 @@ def test_a_start_inside_an_arrest_is_never_low_and_is_told_within_a_minute(rhyth
     assert {"asystole", "vt_vf", "no_signal"} & watch.found.keys()
 
 
+def test_a_glimpse_of_beats_at_the_start_does_not_put_off_telling_someone():
+    ecg = np.random.default_rng(0).normal(0, 0.5, 60 * RATE_HZ)
+    ecg[15 * RATE_HZ : 25 * RATE_HZ] = take(seconds=10).ecg_mv
+    watch = Watch(ecg)
+    assert any(rate for rate in watch.rates())
+    assert watch.found == {"no_signal": None}
+
+
 def test_a_jolt_and_a_flat_trace_are_a_loose_electrode(person):
     ecg, _ = person
     recovery = 4 * np.exp(-np.maximum(TIMES_S - TURN_S, 0) / 2)
