@@ -5,7 +5,6 @@ import pytest
 from hypothesis import settings
 
 from tests.support.mosquitto import Mosquitto
-from tests.support.postgres import Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -26,6 +25,8 @@ def broker(tmp_path):
 
 @pytest.fixture(scope="session")
 def postgres():
+    from tests.support.postgres import Postgres  # Flower's environment has no psycopg.
+
     with Postgres("fsync=off") as server:
         yield server
 

@@ -235,7 +235,9 @@ def test_lines_from_an_arduino():
         lines = [b"512\r\n" * 10] * 40
         for at in rng.sample(range(len(lines)), rng.choice([1, 5, 40])):
             lines[at] = damaged(lines[at], rng)
-        blocks = polled(lambda port: SerialEcg(port, SerialEcgConfig(port="port"), 250, 0.0), lines)
+        config = SerialEcgConfig(port="port", adc_bits=10)
+        found = polled(lambda port: SerialEcg(port, config, 250, 0.0), lines)
+        blocks = [report for report in found if not isinstance(report, reports.Note)]
         for block in blocks:
             assert all(
                 fault or 0 <= count <= 1024 for count, fault in zip(block.samples, block.faults, strict=True)

@@ -41,9 +41,11 @@ def replay(file, broker, *more):
 
 def whole_stream(heard):
     """Every journalled message in order, once the sender has said goodbye."""
-    last_seq = heard.wait_for("status", state="offline", backlog=0)["last_seq"]
+    status = heard.wait_for("status", state="offline", backlog=0)
     messages = {message["seq"]: message for leaf in JOURNALLED for message in heard.on(leaf)}
-    assert sorted(messages) == list(range(1, last_seq + 1))
+    (stream,) = {message["stream"] for message in messages.values()}
+    last_seqs = status["earlier_streams"] | {status["stream"]: status["last_seq"]}
+    assert sorted(messages) == list(range(1, last_seqs[stream] + 1))
     return [messages[seq] for seq in sorted(messages)]
 
 
