@@ -299,7 +299,7 @@ configure_hub() {
     [[ -e $broker_config ]] || install -D -m 644 "$release/deploy/mosquitto/pulsegate.conf" "$broker_config"
     systemctl restart mosquitto.service
     if grep --quiet --no-messages '^url = "mqtt://127.0.0.1' "$root/etc/pulsegate/gateway.toml"; then
-        echo "The broker now turns away this machine's own gateway, which has no login. Enrol it: see docs/pilot.md" >&2
+        echo "The broker now turns away this machine's own gateway, which has no login. Enrol it: see docs/start/pilot.md" >&2
     fi
 }
 

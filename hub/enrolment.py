@@ -32,7 +32,7 @@ _RECORDING = """# The raw ECG stays on the card, and the hub can fetch any minut
 max_megabytes = 1000
 
 """
-_BRIDGE_RADIO = """# Fill in both tables: docs/lora.md has the choices.
+_BRIDGE_RADIO = """# Fill in both tables: docs/messages/lora.md has the choices.
 [radio]
 # radio = "rylr998"
 # region = "EU868"

@@ -13,7 +13,7 @@ commands = typer.Typer()
 
 @commands.command("train-shipped")
 def train_shipped(
-    data: Annotated[Path, typer.Argument(help="The folder of public data that docs/models.md lists.")],
+    data: Annotated[Path, typer.Argument(help="The folder of public data that docs/lab/models.md lists.")],
     out: Annotated[Path, typer.Option(help="Where the three bundles go; use it as --models.")],
     work: Annotated[Path, typer.Option(help="For checkpoints. A stopped run goes on from them.")],
     start: Annotated[Path | None, typer.Option(help="A folder of bundles to train further.")] = None,

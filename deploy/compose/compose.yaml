@@ -1,4 +1,4 @@
-# The hub, its broker and PostgreSQL on one Linux server. See docs/pilot.md.
+# The hub, its broker and PostgreSQL on one Linux server. See docs/start/pilot.md.
 # Only port 8883 is open to the outside: the web page and the hub's broker port listen on loopback.
 name: pulsegate
 

@@ -98,5 +98,5 @@ def test_paths_lie_beside_the_file_unless_systemd_provides_them(load, tmp_path, 
 
 
 def test_the_example_in_the_manual_loads(load):
-    manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/device/configuration.md").read_text()
     assert load(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1]).sensors.ecg

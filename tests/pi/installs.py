@@ -1,4 +1,4 @@
-"""The steps of docs/install.md and docs/pilot.md, which make the stages that other tests start from."""
+"""The steps of the manual's install and pilot pages, which make the stages that other tests start from."""
 
 import json
 import re

@@ -8,6 +8,7 @@ from tests.pi.guest import Guest
 from tests.support.arm64 import CHECKOUT, run
 
 CONFIG = "/etc/pulsegate/gateway.toml"
+PAGES = {"install": "docs/device/install.md", "pilot": "docs/start/pilot.md"}
 SUBSCRIBE = """
 while true; do
     login=()
@@ -43,7 +44,7 @@ class Pi(Guest):
 
     def follow(self, page, *commands, **options):
         """Each command must stand on that page of the docs, word for word."""
-        text = (CHECKOUT / f"docs/{page}.md").read_text()
+        text = (CHECKOUT / PAGES[page]).read_text()
         assert not [command for command in commands if command not in text], f"not in {page}.md"
         return "".join(self.run(command, **options) for command in commands)
 

@@ -14,7 +14,7 @@ from pulsegate.common.errors import InputError
 T = TypeVar("T")
 MOST_UNREADABLE_SHARE = 0.01
 PTB_XL_TABLE = "ptbxl_database.csv"
-_SEE = "docs/models.md lists the data that training needs"
+_SEE = "docs/lab/models.md lists the data that training needs"
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """One gRPC stream between the coordinator and each site, over mutual TLS. It carries bytes, and never code.
 
-Flower's own link, SuperLink and SuperNode, sends the sites an app to run. docs/federation.md says more.
+Flower's own link, SuperLink and SuperNode, sends the sites an app to run. docs/lab/federation.md says more.
 """
 
 import queue

@@ -1,1 +1,1 @@
-"""Someone's own ONNX file in the place of one part of the ECG models. docs/bundles.md is the guide."""
+"""Someone's own ONNX file in the place of one part of the ECG models. docs/lab/bundles.md is the guide."""

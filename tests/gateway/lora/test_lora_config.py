@@ -61,7 +61,7 @@ def test_errors_about_a_key_do_not_show_it(tmp_path):
 
 
 def test_the_manuals_configs_load(tmp_path):
-    manual = (Path(__file__).parents[3] / "docs/lora.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/messages/lora.md").read_text()
     radios = []
     for text in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
         (path := tmp_path / "example.toml").write_text(text)

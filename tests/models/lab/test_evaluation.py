@@ -152,7 +152,7 @@ def test_a_papers_table_is_redrawn_with_its_leaks(data_dir, tmp_path):
 
 
 def test_the_examples_of_the_api_page_run(data_dir, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[3] / "docs" / "lab-api.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/lab/python.md").read_text()
     (tmp_path / "processed.cleveland.data").symlink_to(data_dir / "tables" / "processed.cleveland.data")
     monkeypatch.chdir(tmp_path)
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})

@@ -142,7 +142,7 @@ def test_the_listed_names_and_the_manuals_example_fit_the_shipped_graphs():
     for name, graph in graphs.items():
         assert list(listed[name]) == graph.input_names + graph.output_names
         assert graph.input_shape[1] <= len(listed[name][graph.input_names[0]])
-    page = (Path(__file__).parents[3] / "docs/bundles.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/lab/bundles.md").read_text()
     names = {"samples": ECG, "rate_hz": 250}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     assert len(names["ecg"]) == len(listed["frames"]["ecg"]) and len(names["statistics"]["rate_bpm"]) == 5
