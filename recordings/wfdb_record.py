@@ -11,31 +11,39 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import wfdb
 
 from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
 from pulsegate.recordings.channels import Channel
 from pulsegate.recordings.limits import MAX_WFDB_HEADER_BYTES
 from pulsegate.recordings.recording import Recording, Request
-from pulsegate.recordings.stored import StoredSignal, from_stored, parsing
+from pulsegate.recordings.stored import Load, StoredSignal, from_stored, parsing
+from pulsegate.recordings.wfdb_direct import read_directly
 
 _DATE_FORMATS = ("%d/%m/%Y", "%Y-%m-%d", "%d-%b-%Y")
 
 
 def open_wfdb(header_path: Path, request: Request) -> Recording:
+    lines = _lines(header_path)
     with ExitStack() as resources:
-        recording = _open(resources.enter_context(plain_record(header_path)), request)
-        record_line = _fields(header_path)[0][-1]
-        recording.started, recording.resources = _start(record_line), resources.pop_all()
-    recording.time_of_day = None if recording.started else _time_of_day(record_line)
+        signals, load = read_directly(lines, header_path.absolute().parent) or _read_with_library(
+            resources.enter_context(plain_record(header_path))
+        )
+        recording = from_stored(signals, load, request)
+        for track in recording.tracks:
+            track.read(track.length - 1, track.length)  # A missing or cut signal file fails now, not midway.
+        recording.resources = resources.pop_all()
+    if when := lines[0].split()[4:6]:
+        recording.started = _start(" ".join(when))
+        recording.time_of_day = None if recording.started else _time_of_day(when)
     return recording
 
 
 @contextmanager
 def plain_record(header_path: Path) -> Iterator[str]:
     """A name under which the wfdb library reads the record."""
-    name, fields = header_path.absolute().with_suffix(""), _fields(header_path)
+    name = header_path.absolute().with_suffix("")
+    fields = [line.split(maxsplit=1) for line in _lines(header_path)]
     with ExitStack() as resources:
         # A record of several segments lists their names, where others list files.
         if len(fields) > 1 and "." in fields[1][0] and not _is_plain(name, fields):
@@ -45,17 +53,19 @@ def plain_record(header_path: Path) -> Iterator[str]:
         yield str(name)
 
 
-def _fields(header_path: Path) -> list[list[str]]:
-    """The first word of each line, and the rest."""
+def _lines(header_path: Path) -> list[str]:
+    """Without the comments."""
     if header_path.stat().st_size > MAX_WFDB_HEADER_BYTES:
         raise InputError(
             f"it is larger than the limit of {MAX_WFDB_HEADER_BYTES >> 20} MiB for a WFDB header."
         )
     lines = header_path.read_text("ascii", "ignore").split("\n")
-    return [line.split(maxsplit=1) for line in map(str.strip, lines) if line and not line.startswith("#")]
+    return [line for line in map(str.strip, lines) if line and not line.startswith("#")]
 
 
 def _is_plain(name: Path, fields: list[list[str]]) -> bool:
+    import wfdb
+
     with suppress(Exception):
         return bool(wfdb.rdheader(str(name)).file_name == [file for file, _ in fields[1:]])
     return False
@@ -77,24 +87,26 @@ def _plain_copy(fields: list[list[str]], source: Path, folder: Path) -> Path:
     return folder / "record"
 
 
-def _start(record_line: str) -> datetime | None:
+def _start(when: str) -> datetime | None:
     for date_format, time_format in product(_DATE_FORMATS, ("%H:%M:%S", "%H:%M:%S.%f")):
         for both in (f"{time_format} {date_format}", f"{date_format} {time_format}"):
             with suppress(ValueError):
-                return datetime.strptime(" ".join(record_line.split()[3:5]), both)  # noqa: DTZ007 It has no zone.
+                return datetime.strptime(when, both)  # noqa: DTZ007 It has no zone.
     return None
 
 
-def _time_of_day(record_line: str) -> time | None:
+def _time_of_day(fields: list[str]) -> time | None:
     """Midnight to the second is what a header says when it does not know."""
-    for field in record_line.split()[3:5]:
+    for field in fields:
         with suppress(ValueError):
             hour, minute, second = (int(float(part)) for part in field.split(":"))
             return time(hour, minute, second) if hour or minute or second else None
     return None
 
 
-def _open(name: str, request: Request) -> Recording:
+def _read_with_library(name: str) -> tuple[list[StoredSignal], Load]:
+    import wfdb
+
     with parsing("WFDB"):
         header = wfdb.rdheader(name, rd_segments=True)
         if not header.n_sig:
@@ -121,14 +133,11 @@ def _open(name: str, request: Request) -> Recording:
             samples = record.e_p_signal[0][first - first_frame * count : stop - first_frame * count]
             return np.asarray(samples, np.float32).reshape(stop - first)
 
-    recording = from_stored(signals, load, request)
-    for track in recording.tracks:
-        track.read(track.length - 1, track.length)  # A missing or cut signal file fails now, not midway.
-    return recording
+    return signals, load
 
 
 def _layout(header: Any) -> Any:
     """The header that lists the signals: in a record of several segments, that of the first."""
-    if isinstance(header, wfdb.MultiRecord):
+    if hasattr(header, "segments"):
         return next(segment for segment in header.segments if segment is not None)
     return header

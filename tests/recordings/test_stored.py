@@ -1,5 +1,7 @@
 """WFDB and EDF, written by their own libraries."""
 
+import subprocess
+import sys
 from datetime import date
 
 import edfio
@@ -39,7 +41,7 @@ def joined(recording, kind, block_s=3.3):
     return np.concatenate([block.samples for block in blocks])
 
 
-@pytest.mark.parametrize("fmt", ["16", "212", "516"])
+@pytest.mark.parametrize("fmt", ["16", "212", "516", "24"])
 def test_wfdb_gives_the_best_lead_and_the_pulse(tmp_path, fmt):
     path = write_wfdb(tmp_path, ["V5", "PLETH", "MLII"], [-ECG_MV, PULSE, ECG_MV], fmt=fmt)
     with open_recording(path) as recording:
@@ -51,6 +53,47 @@ def test_wfdb_gives_the_best_lead_and_the_pulse(tmp_path, fmt):
     for name in (path.with_suffix(""), path.with_suffix(".dat")):
         with open_recording(name, channel="v5") as recording:
             np.testing.assert_allclose(joined(recording, "ecg"), -ECG_MV, atol=1e-6)
+
+
+@pytest.mark.parametrize(("fmt", "top"), [("16", 2**15), ("212", 2**11), ("516", 2**15)])
+@pytest.mark.parametrize("files", ["a", "aa", "aaa", "aab"])
+def test_common_wfdb_records_give_the_very_samples_of_the_library(tmp_path, fmt, top, files):
+    counts = np.random.default_rng(1).integers(-top, top, (4501, len(files)))
+    counts[[0, 1334, -1]] = [[top - 1], [-top], [1 - top]]
+    record = wfdb.Record(
+        record_name="r", fs=128.5, d_signal=counts, file_name=[f"{name}.dat" for name in files],
+        fmt=[fmt] * len(files), adc_gain=[81.3] * len(files), baseline=[-7] * len(files),
+        units=["uV"] * len(files), sig_name=[f"ECG {number}" for number in range(len(files))],
+    )  # fmt: skip
+    record.set_d_features()
+    record.set_defaults()
+    record.wrsamp(write_dir=str(tmp_path))
+    expected = np.transpose(wfdb.rdrecord(str(tmp_path / "r"), smooth_frames=False, return_res=32).e_p_signal)
+    assert np.isnan(expected[1334]).all()
+    for index in range(len(files)):
+        with open_recording(tmp_path / "r.hea", channel=index + 1) as recording:
+            assert (recording.rate_hz, recording.tracks[0].mv_per_unit) == (128.5, 1e-3)
+            np.testing.assert_array_equal(joined(recording, "ecg"), expected[:, index])
+
+
+@pytest.mark.parametrize(
+    "scale", ["16+24 1000/mV 16 0", "16x1+24 0 12 5", "16 2e2(3) 16 9", "212+3 200 11 1024"]
+)
+def test_offsets_and_defaults_of_a_wfdb_header_are_those_of_the_library(tmp_path, scale):
+    np.random.default_rng(2).integers(0, 256, 12_024, np.uint8).tofile(tmp_path / "r.mat")
+    (tmp_path / "r.hea").write_text(f"r 2 500 3000\nr.mat {scale} 0 0 0 I\nr.mat {scale} 0 0 0 II\n")
+    with open_recording(tmp_path / "r.hea") as recording:
+        expected = wfdb.rdrecord(str(tmp_path / "r"), return_res=32).p_signal[:, 1]
+        np.testing.assert_array_equal(joined(recording, "ecg"), expected)
+        assert recording.tracks[0].mv_per_unit == 1
+
+
+@pytest.mark.parametrize("fmt", ["16", "212", "516"])
+def test_common_wfdb_records_open_without_the_libraries_that_load_slowly(tmp_path, fmt):
+    program = "import sys, pulsegate.recordings as r; r.open_recording(sys.argv[1]); print(*sys.modules)"
+    path = write_wfdb(tmp_path, ["II"], [ECG_MV], fmt=fmt)
+    loaded = subprocess.check_output([sys.executable, "-c", program, path], text=True).split()
+    assert "numpy" in loaded and not {"wfdb", "pandas"} & set(loaded)
 
 
 def test_an_oddly_named_ecg_is_found_beside_a_pulse(tmp_path):
@@ -77,9 +120,11 @@ def test_wfdb_with_several_samples_a_frame_and_no_stated_length(tmp_path):
         np.testing.assert_array_equal(joined(recording, "ecg"), ecg_counts())
 
 
-def test_a_cut_or_missing_signal_file_is_refused_on_opening(tmp_path):
-    path = write_wfdb(tmp_path, ["II"], [ECG_MV])
-    path.with_suffix(".dat").write_bytes(b"\0" * 100)
+@pytest.mark.parametrize("fmt", ["16", "212", "516", "24"])
+@pytest.mark.parametrize("kept_bytes", [0, 100, -1, -3])
+def test_a_cut_or_missing_signal_file_is_refused_on_opening(tmp_path, fmt, kept_bytes):
+    path = write_wfdb(tmp_path, ["II"], [ECG_MV], fmt=fmt)
+    path.with_suffix(".dat").write_bytes(path.with_suffix(".dat").read_bytes()[:kept_bytes])
     with pytest.raises(InputError, match="cut short"):
         open_recording(path)
     path.with_suffix(".dat").unlink()
