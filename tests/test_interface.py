@@ -124,6 +124,13 @@ def test_the_pins_hold_every_declared_package_and_no_address():
     assert "/" not in pins
 
 
+@pytest.mark.parametrize("path", sorted((ROOT / "requirements").glob("*.txt")), ids=lambda path: path.stem)
+def test_every_python_gets_the_versions_that_are_tested(path):
+    """uv keeps a second version once it is there, and moves the Python at which it begins."""
+    names = re.findall(r"^([\w-]+)==", path.read_text(), re.MULTILINE)
+    assert len(names) == len(set(names)), "delete the newer pin, and run: make pins"
+
+
 @pytest.mark.parametrize(("version", "fault"), [((3, 10), "too old"), ((3, 15), "too new")])
 def test_a_python_without_wheels_is_named(monkeypatch, version, fault):
     monkeypatch.setattr(sys, "version_info", (*version, 0))
