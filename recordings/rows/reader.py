@@ -54,14 +54,15 @@ class _Signal:
         time = self._time
         times_s = rows.columns[time.channel.index] * time.unit_s if time else np.zeros(len(values))
         keep = np.isfinite(values) | leads_off | (np.isfinite(times_s) & (not self._is_sparse))
-        table = np.hstack([self._held, np.array([times_s, values, leads_off])[:, keep]])
+        table = np.hstack([self._held, [column[keep] for column in (times_s, values, leads_off)]])
         order = order_by_time(table[0], table[1])
-        self._was_sorted |= not np.array_equal(order, np.arange(table.shape[1]))
+        if not np.array_equal(order, np.arange(table.shape[1])):
+            table, self._was_sorted = table[:, order], True
         # The newest rows wait, since a packet in the next block may belong among them.
         held = round(LATEST_PACKET_S * time.rate_hz) + 1 if time else 1
-        self._held = table[:, order[:-held]]
+        self._held = table[:, :-held]
         self._pass_on()
-        self._held = table[:, order[-held:]]
+        self._held = table[:, -held:]
 
     def track(self, stated_hz: float | None, notes: list[str]) -> Track:
         self._pass_on()

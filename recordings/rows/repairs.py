@@ -11,6 +11,8 @@ LATEST_PACKET_S = 20.0
 def order_by_time(times_s: Floats, values: Floats) -> Ints:
     """The rows in the order in which they were measured, without repeated packets."""
     rows = np.arange(len(times_s))
+    if (times_s[1:] >= times_s[:-1]).all():
+        return rows
     # A row without a stamp, such as a leads-off mark, stays behind the one before it.
     times_s = times_s[np.maximum.accumulate(np.where(np.isfinite(times_s), rows, 0))]
     steps_s = np.diff(times_s)

@@ -81,7 +81,7 @@ class Stamps:
             tick_s = tick(steps_s, _LONGEST_BUNCH_S / np.median(np.abs(steps_s)))
             self._ticks_s.append(tick_s)
             jumps = np.abs(steps_s) > max(1.5 * tick_s, _SHORTEST_GAP_S / 2)
-            ends_bin = np.diff((times_s - times_s[0]) // _KNOT_SPACING_S) != 0
+            ends_bin = np.diff(np.floor((times_s - times_s[0]) / _KNOT_SPACING_S)) != 0
             keep[2:-2] = (ends_bin | jumps)[2:-1] | jumps[1:-2]
         self._rows.append(rows[keep] + first_row)
         self._times_s.append(times_s[keep])

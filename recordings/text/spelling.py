@@ -10,6 +10,7 @@ from pulsegate.common.errors import InputError
 _AS_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)} | {0x2013: ord("-")}
 """Full-width forms, and the en dash as a minus."""
 
+_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _SIXTY = r"[0-5]\d"
 _TIMES_WITHOUT_COLONS = [
     re.compile(rf"(?<![\w.:-]){pattern}(?:[-_.](?P<fraction>\d{{1,9}}))?(?![\d:])")
@@ -47,6 +48,8 @@ def respelled(blocks: Iterator[str]) -> Iterator[str]:
 
 def _advances(time: re.Pattern[str], text: str) -> bool:
     """A date such as `31.01.24` fits too, but takes two values at most, and one in a header comes once."""
+    if not any(map(time.search, set(text.translate(_AS_ZEROS).split("\n")))):
+        return False  # Far quicker than a search of every line.
     row_counts = Counter(found.group("hour", "minute", "second") for found in time.finditer(text))
     return sum(count > 1 for count in row_counts.values()) > 2
 

@@ -1,8 +1,7 @@
-"""Blocks of rows as numbers, parsed by pandas."""
+"""Blocks of rows as numbers."""
 
 import csv
 import io
-import re
 from collections.abc import Collection, Iterator
 from typing import IO, Any
 
@@ -15,12 +14,11 @@ from pulsegate.common.tabular import cells
 from pulsegate.common.tabular.structure import SPACES
 from pulsegate.recordings.limits import MAX_LINE_BYTES
 from pulsegate.recordings.rows import Rows
+from pulsegate.recordings.text.clocks import Clock
+from pulsegate.recordings.text.shaped_rows import shaped_rows
 from pulsegate.sensors.text.layout import Layout
 
 BLOCK_CHARACTERS = 2**20
-_TIME_OF_DAY = re.compile(
-    r"^(.{0,30}?)(?:(\d{1,4}):)?(\d{1,4}):(\d\d)(?:[.,:](\d+))?(?: ?([AaPp])[Mm])?.*$|^.*$", re.MULTILINE
-)
 
 
 def blocks_of(stream: IO[str]) -> Iterator[str]:
@@ -35,16 +33,26 @@ def blocks_of(stream: IO[str]) -> Iterator[str]:
 
 
 class RowParser:
-    """Parses the blocks of one file alike."""
+    """Parses the blocks of one file alike: shape by shape where they are plain, and otherwise with pandas."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._word_codes: dict[str, float] = {}
-        self._iso_dates: dict[int, bool] = {}
+        self._clocks = {index: Clock() for index, kind in enumerate(layout.types) if kind == "clock"}
+        self._blocks_since_shaped = 0
 
     def parse(self, text: str, wanted: Collection[int]) -> Rows:
+        layout = self._layout
+        # A leads-off mark on a line of its own lands in the first column, or a sentence's last.
+        used = {0, *wanted} | ({len(layout.types)} if layout.sentence else set())
+        # Trying costs time too, so where blocks keep failing, fewer and fewer are tried.
+        is_tried = self._blocks_since_shaped.bit_count() <= 1
+        rows = shaped_rows(text, layout, self._clocks, wanted, used) if is_tried else None
+        self._blocks_since_shaped = 0 if rows else self._blocks_since_shaped + 1
+        return rows or self._parse_frame(self._frame(text, used), wanted)
+
+    def _parse_frame(self, frame: Any, wanted: Collection[int]) -> Rows:
         types = self._layout.types
-        frame = self._frame(text, wanted)
         leads_off, junk, filled = np.zeros((3, len(frame)), bool)
         columns = {}
         for index, column in frame.items():
@@ -66,13 +74,11 @@ class RowParser:
         rows = Rows(columns, leads_off).where(leads_off | (filled & ~junk))
         return rows._replace(skipped=int((junk & ~leads_off).sum()))
 
-    def _frame(self, text: str, wanted: Collection[int]) -> Any:
+    def _frame(self, text: str, used: Collection[int]) -> Any:
         layout = self._layout
         width = len(layout.types) + 1
         # A first row of full width keeps pandas from judging the width by a cut or overlong line.
         text = f"{layout.separator.join(['0'] * width)}\n{layout.as_delimited(text)}"
-        # A leads-off mark on a line of its own lands in the first column, or a sentence's last.
-        used = {0, *wanted} | ({width - 1} if layout.sentence else set())
         thousands = (
             None if layout.separator == "," and not layout.quoted else cells.other_mark(layout.decimal)
         )
@@ -96,7 +102,8 @@ class RowParser:
 
     def _values(self, column: Any, index: int, kind: str) -> Floats:
         if kind == "clock":
-            return self._seconds(column, index)
+            codes, stamps = pd.factorize(column.astype(str))
+            return _expanded(self._clocks[index].read(stamps), codes)
         if kind not in ("number", "text"):
             return np.full(len(column), np.nan)
         if column.dtype.kind in "iuf":
@@ -116,30 +123,8 @@ class RowParser:
             self._word_codes.setdefault(word, len(self._word_codes))
         return self._word_codes.get(word, -1)
 
-    def _seconds(self, column: Any, index: int) -> Floats:
-        """ISO dates count in full. Other spellings give the time of day, as day and month are ambiguous."""
-        codes, stamps = pd.factorize(column.astype(str))
-        if not len(stamps):
-            return np.full(len(column), np.nan)
-        if self._iso_dates.get(index, True):
-            dates = pd.to_datetime(stamps.str.strip("[] "), format="ISO8601", errors="coerce", utc=True)
-            if self._iso_dates.setdefault(index, bool(dates.notna().mean() > 0.5)):
-                since_1970 = dates.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "us")
-                return _expanded(since_1970 / np.timedelta64(1, "s"), codes)
-        lines = "\n".join(stamps.str.replace("\n", " ").tolist())
-        return _expanded([_time_of_day_s(*parts) for parts in _TIME_OF_DAY.findall(lines)], codes)
-
 
 def _expanded(distinct: Any, codes: Ints) -> Floats:
     """The value of each cell from those of the distinct cells; pandas gives an empty cell the code -1."""
     values: Floats = np.append(np.asarray(distinct, np.float64), np.nan)[codes]
     return values
-
-
-def _time_of_day_s(date: str, hours: str, minutes: str, seconds: str, fraction: str, half: str) -> float:
-    if not seconds:
-        return np.nan
-    if date.strip("[ ") and not hours and not fraction:
-        hours, minutes, seconds = minutes, seconds, "0"
-    hour = float(hours or 0) % 12 + 12 * (half in "Pp") if half else float(hours or 0)
-    return hour * 3600 + float(minutes) * 60 + float(f"{seconds}.{fraction}")
