@@ -13,6 +13,7 @@ import numpy as np
 from pulsegate.common.arrays import Floats, Ints
 from pulsegate.common.errors import InputError
 from pulsegate.recordings.annotations import Annotations, write_wfdb_annotations
+from pulsegate.recordings.csv_rows import csv_rows
 from pulsegate.recordings.recording import BLOCK_S, FAULT_NAMES, Faults, Mark, Recording, Track
 from pulsegate.sensors.chunks import Fault, Oxygen, Pressure
 
@@ -131,11 +132,9 @@ def _with_beats(annotations: Annotations, columns: list[_Column]) -> list[Mark]:
 def _write_csv(
     recording: Recording, rate_hz: float, length: int, annotations: Annotations, path: Path
 ) -> None:
-    import pandas as pd
-
     columns = [_Column(track, rate_hz, length) for track in recording.tracks]
     first = 0
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with path.open("wb") as file:
         for blocks in zip(*(column.blocks() for column in columns), strict=True):
             table = {"time_s": (np.arange(first, first + len(blocks[0][0])) / rate_hz).round(6)}
             for column, (samples, faults) in zip(columns, blocks, strict=True):
@@ -144,7 +143,9 @@ def _write_csv(
                 )
                 if column.kind == "ecg":
                     table["leads_off"] = (faults == Fault.LEADS_OFF).astype(np.uint8)
-            pd.DataFrame(table).to_csv(file, header=first == 0, index=False, lineterminator="\n")
+            if first == 0:
+                file.write(f"{','.join(table)}\n".encode())
+            file.write(csv_rows(table.values()))
             first += len(table["time_s"])
     with files_of(path)[1].open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")

@@ -7,6 +7,7 @@ import wfdb
 
 from pulsegate.recordings import Mark, Recording, Track, open_recording
 from pulsegate.recordings.annotations import Annotations
+from pulsegate.recordings.csv_rows import csv_rows
 from pulsegate.recordings.export import export
 from tests.support.raw_recording import SECONDS, STARTED, expected_faults, write_raw
 from tests.support.saved_forms import ecg_counts, pulse_counts
@@ -64,6 +65,14 @@ def test_csv_annotations_stay_text(tmp_path):
     )
     assert ["25.000", "6.000", "ecg leads off"] in rows
     assert ["3.000", "", "'=1+1"] in rows
+
+
+def test_csv_numbers_are_short_and_read_back_exactly():
+    columns = [np.array([0, 0.004, 86_399.996]), np.float32([0.1, np.nan, -512]), np.uint8([0, 1, 0])]
+    assert csv_rows(columns) == b"0.0,0.1,0\n0.004,,1\n86399.996,-512.0,0\n"
+    values = np.random.default_rng(1).integers(0, 2**32, 20_000, np.uint32).view(np.float32)
+    values = values[np.isfinite(values)]
+    np.testing.assert_array_equal(np.array(csv_rows([values]).split(), float).astype(np.float32), values)
 
 
 @pytest.mark.parametrize("name", ["out.edf", "out.hea", "out.csv"])
