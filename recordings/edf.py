@@ -13,8 +13,17 @@ import numpy as np
 from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
 from pulsegate.recordings.channels import Channel
+from pulsegate.recordings.edf_notes import lasting_marks, record_onsets_s
 from pulsegate.recordings.limits import MAX_BDF_BYTES, check_duration
-from pulsegate.recordings.recording import FAULT_NAMES, Recording, Request, Samples, Track, describe_gaps
+from pulsegate.recordings.recording import (
+    FAULT_NAMES,
+    Mark,
+    Recording,
+    Request,
+    Samples,
+    Track,
+    describe_gaps,
+)
 from pulsegate.recordings.stored import Load, StoredSignal, from_stored, parsing
 
 
@@ -47,17 +56,20 @@ def open_edf(path: Path, request: Request) -> Recording:
             for index, signal in enumerate(stored)
         ]
         if edf.reserved.endswith("+D"):
-            onsets_s = _record_onsets_s(path, edf.num_data_records, sample_bytes=3 if is_bdf else 2)
+            onsets_s = record_onsets_s(path, edf.num_data_records)
             recording = _with_breaks(signals, load, onsets_s, edf.data_record_duration, request)
         else:
             recording = from_stored(signals, load, request)
         with suppress(ValueError):  # The date may be withheld.
-            recording.started = datetime.combine(edf.startdate, edf.starttime)
-        # Annotations lie all over the file, and only those of pulsegate's own exports are of use.
-        annotations = edf.annotations if "pulsegate" in edf.local_recording_identification else ()
+            recording.started = datetime.combine(
+                edf.startdate, (in_memory or _beginning(path, edf)).starttime
+            )
+        # Only the annotations of pulsegate's own exports are of use.
+        is_own = "pulsegate" in edf.local_recording_identification and "DF+" in edf.reserved
+        marks = list(lasting_marks(path, edf.num_data_records)) if is_own else []
     if any("record" in str(complaint.message) for complaint in complaints):
         recording.notes.append("Its length is not what its header says; read what is there.")
-    recording.tracks = [_with_faults(track, annotations) for track in recording.tracks]
+    recording.tracks = [_with_faults(track, marks) for track in recording.tracks]
     return recording
 
 
@@ -65,19 +77,11 @@ def _map_edf(path: Path) -> edfio.Edf:
     return edfio.read_edf(path, lazy_load_data=True, header_encoding="latin-1")
 
 
-def _record_onsets_s(path: Path, record_count: int, sample_bytes: int) -> Floats:
-    """When each data record begins, which the first annotation in it says. edfio does not give that."""
-    with path.open("rb") as file:
-        count = int(file.read(256)[252:])
-        header = file.read(256 * count)
-        labels = [header[16 * index : 16 * index + 16].strip() for index in range(count)]
-        sizes = [sample_bytes * int(header[216 * count + 8 * index :][:8]) for index in range(count)]
-        offset = sum(sizes[: [label[1:] for label in labels].index(b"DF Annotations")])
-        onsets_s = []
-        for record in range(record_count):
-            file.seek(256 * (count + 1) + record * sum(sizes) + offset)
-            onsets_s.append(float(file.read(40).partition(b"\x14")[0]))
-    return np.array([onset_s - onsets_s[0] for onset_s in onsets_s])
+def _beginning(path: Path, edf: edfio.Edf | edfio.Bdf) -> edfio.Edf:
+    """Cut after the first record. To tell the start time, edfio goes through all that it is given."""
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        size = edf.bytes_in_header_record + path.stat().st_size // max(edf.num_data_records, 1)
+        return edfio.read_edf(file.read(size), header_encoding="latin-1")
 
 
 def _with_breaks(
@@ -110,24 +114,26 @@ def _with_breaks(
     return recording
 
 
-def _with_faults(track: Track, annotations: tuple[edfio.EdfAnnotation, ...]) -> Track:
+def _with_faults(track: Track, marks: list[Mark]) -> Track:
     """EDF has no value for "missing", so `export` marks those spans with annotations."""
     codes = {f"{track.kind} {name}": fault for fault, name in FAULT_NAMES.items()}
-    spans = [
-        (
-            round(note.onset * track.rate_hz),
-            round((note.onset + note.duration) * track.rate_hz),
-            codes[note.text],
-        )
-        for note in annotations
-        if note.text in codes and note.duration
-    ]
+    spans = np.array(
+        [
+            (
+                round(mark.time_s * track.rate_hz),
+                round((mark.time_s + mark.duration_s) * track.rate_hz),
+                codes[mark.text],
+            )
+            for mark in marks
+            if mark.text in codes and mark.duration_s
+        ]
+    )
 
     def read(first: int, stop: int) -> Samples:
         samples, _ = track.read(first, stop)
         faults = np.zeros(len(samples), np.uint8)
-        for start, end, fault in spans:
-            faults[max(start - first, 0) : max(end - first, 0)] = fault
+        for start, end, fault in spans[(spans[:, 0] < stop) & (spans[:, 1] > first)].tolist():
+            faults[max(start - first, 0) : end - first] = fault
         return np.where(faults, np.float32(np.nan), samples), faults
 
-    return replace(track, read=read) if spans else track
+    return replace(track, read=read) if len(spans) else track

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from datetime import date
+from datetime import date, datetime, time
 
 import edfio
 import numpy as np
@@ -10,7 +10,7 @@ import pytest
 import wfdb
 
 from pulsegate.common.errors import InputError
-from pulsegate.recordings import open_recording, stored
+from pulsegate.recordings import edf_notes, open_recording, stored
 from pulsegate.sensors.chunks import Waveform
 from tests.support.saved_forms import RATE_HZ, ecg_counts, pulse_counts
 
@@ -21,6 +21,7 @@ PULSE = (90_000 - pulse_counts()) / 800
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
     monkeypatch.setattr(stored, "_PAGE_VALUES", 4001)
+    monkeypatch.setattr(edf_notes, "_BYTES_AT_ONCE", 3000)
 
 
 def write_wfdb(folder, names, signals, name="record", fmt="16"):
@@ -154,6 +155,19 @@ def test_edf_and_bdf(tmp_path, file_type, signal_type):
             joined(recording, "ecg") * recording.tracks[0].mv_per_unit, ECG_MV, atol=1e-3
         )
         assert "Erika" not in str(recording.notes)
+
+
+def test_an_edf_file_starts_at_its_first_records_time(tmp_path):
+    signals, day = (
+        [edfio.EdfSignal(ECG_MV, RATE_HZ, label="ECG")],
+        edfio.Recording(startdate=date(2026, 3, 1)),
+    )
+    edfio.Edf(signals, recording=day, starttime=time(9, 15, 0, 250_000), annotations=[]).write(
+        tmp_path / "a.edf"
+    )
+    with open_recording(tmp_path / "a.edf") as recording:
+        assert recording.started == datetime.fromisoformat("2026-03-01 09:15:00.25")
+        assert recording.notes == ["Read signal 1 (ECG) as ECG."]
 
 
 def test_a_cut_edf_is_read_as_far_as_it_goes(tmp_path):
