@@ -1,6 +1,8 @@
 """One gRPC stream between the coordinator and each site, over mutual TLS. It carries bytes, and never code.
 
-Flower's own link, SuperLink and SuperNode, sends the sites an app to run. docs/lab/federation.md says more.
+Flower's own link, SuperLink and SuperNode, sends the sites an app to run. As of Flower 1.42, only apps
+from its online hub can be signed, a `Message` cannot be made outside its runtime, and the older
+`start_server` is deprecated and checks no site's certificate.
 """
 
 import queue

@@ -99,7 +99,10 @@ class AttentionNetwork(TorchNetwork):
 
 
 class AttentionGRU(TunedClassifier):
-    """For standardised columns. The swarm tunes every weight and bias."""
+    """For standardised columns. The swarm tunes every weight and bias.
+
+    The cost is the log loss, because the paper's fitness divides by zero for label 0.
+    """
 
     fewest_steps = 60
 

@@ -1,4 +1,4 @@
-"""Stacked RBM layers whose units can be switched off, under a softmax head."""
+"""Stacked RBM layers whose units can be switched off, under a softmax head: the paper defines none."""
 
 from itertools import pairwise
 

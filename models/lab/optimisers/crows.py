@@ -11,6 +11,7 @@ from pulsegate.models.lab.optimisers.base import Optimiser, Search
 class CrowSearch(Optimiser):
     """Each crow flies toward a good crow's hiding place, unless that crow notices and leads it astray.
 
+    The paper gives no equations for its two changes, so their form is ours.
     The search ends early after `patience` iterations without a better place.
     """
 

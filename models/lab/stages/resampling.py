@@ -58,6 +58,7 @@ class ClusterQuality:
 class KMeansOutliers(BaseEstimator):  # type: ignore[misc]
     """Deletes the smallest k-means cluster if it holds under `largest_share` of the rows.
 
+    It starts from k-means++, since the paper leaves its improved start undefined.
     `kept_` marks the rows that stay; `before_` and `after_` describe the clusters.
     """
 

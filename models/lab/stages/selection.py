@@ -17,7 +17,10 @@ COLONY = BeeColony(iterations=30, binary=True)
 
 
 class RankSelector(Selector):
-    """Keeps the `keep` best columns (None: all) by information gain and chi-square."""
+    """Keeps the `keep` best columns (None: all) by information gain and chi-square.
+
+    The paper's cut-off compares feature values with scores, so a fixed number is kept instead.
+    """
 
     accepts_missing = True
 
