@@ -1,7 +1,6 @@
 """The buses of a Raspberry Pi. Each library is imported when its bus is first opened."""
 
 import errno
-import fcntl
 import struct
 from array import array
 from collections.abc import Iterator
@@ -74,10 +73,12 @@ class _Spidev:
     """Of spi_ioc_transfer: tx_buf, rx_buf, len, speed_hz and bits_per_word."""
 
     def __init__(self, path: Path, speed_hz: int) -> None:
-        self._speed_hz = speed_hz
+        import fcntl
+
+        self._speed_hz, self._ioctl = speed_hz, fcntl.ioctl
         self._device = path.open("r+b", buffering=0)
         try:
-            fcntl.ioctl(self._device, self._WRITE_MODE, bytes(1))  # It keeps whatever the last program set.
+            self._ioctl(self._device, self._WRITE_MODE, bytes(1))  # It keeps whatever the last program set.
         except OSError:
             self.close()
             raise
@@ -86,7 +87,7 @@ class _Spidev:
         exchanged = array("B", data)
         address, length = exchanged.buffer_info()
         transfer = self._TRANSFER.pack(address, address, length, self._speed_hz, 8)
-        fcntl.ioctl(self._device, self._ONE_MESSAGE, transfer)
+        self._ioctl(self._device, self._ONE_MESSAGE, transfer)
         return exchanged.tobytes()
 
     def close(self) -> None:

@@ -1,7 +1,6 @@
 """A journal's files: `{state}/journal/{source}/{device}/{number}.sqlite`, a new one after each failure."""
 
 import errno
-import fcntl
 import os
 import shutil
 import sqlite3
@@ -30,6 +29,8 @@ class StoreFolder:
     """Holds the folder's lock, so that no two processes hand out the same seq."""
 
     def __init__(self, state_dir: Path, device: str, origin: Origin) -> None:
+        import fcntl  # Windows has none, and reads a config all the same.
+
         self.path = state_dir / "journal" / origin / device
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import subprocess
+import sys
 from contextlib import suppress
 
 import numpy as np
@@ -110,6 +111,16 @@ def test_a_config_s_limits_reach_every_process(tmp_path):
     arguments = [tmp_path / "a.csv", tmp_path / "a.csv", "--config", tmp_path / "bed.toml", "--jobs", "2"]
     run = subprocess.run([*COMMAND, "analyze", *arguments], capture_output=True, check=True)
     assert run.stdout.count(b"under this person's limit") == 2
+
+
+def test_a_config_is_read_without_the_modules_that_windows_lacks(tmp_path):
+    save(tmp_path / "a.csv")
+    (tmp_path / "bed.toml").write_text('device = "bed-1"\n[limits]\nheart_rate_low_bpm = 110\n')
+    lacking = dict.fromkeys(["fcntl", "grp", "pwd", "resource", "termios"])
+    program = f"import sys; sys.modules.update({lacking}); from pulsegate.cli import main; main()"
+    arguments = ["analyze", "a.csv", "--config", "bed.toml", "--report", "a.html"]
+    output = subprocess.check_output([sys.executable, "-c", program, *arguments], cwd=tmp_path)
+    assert b"under this person's limit" in output
 
 
 def test_progress_shows_in_a_terminal(tmp_path):
