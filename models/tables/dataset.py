@@ -1,6 +1,7 @@
 """A labelled table, ready to train on."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -74,22 +75,22 @@ def from_frame(
     agreed: Schema | None = None,
 ) -> Dataset:
     """The same for a table in memory. `files` names each row's source; `agreed` says how to read columns."""
-    table = table.drop(columns=[find_column(name, table.columns) for name in drop])
+    whole, table = table, table.drop(columns=[find_column(name, table.columns) for name in drop])
     target = find_column(target, table.columns) if target else choose_target(table)
-    labels, class_names = read_classes(table, target, levels)
+    labels, class_names = read_classes(whole, target, levels)
     if len(class_names) < 2:
         held = f"only one class, {class_names[0]}" if class_names else "no values"
         raise InputError(f"the target {target} has {held}. A model needs rows of at least two classes")
     labelled = labels >= 0
     warnings = [] if labelled.all() else [f"{(~labelled).sum():,} rows have no {target}, and were left out."]
-    table, labels = table[labelled].drop(columns=target), labels[labelled]
+    whole, table, labels = whole[labelled], table[labelled].drop(columns=target), labels[labelled]
 
     sources = pd.Series("table" if files is None else files[labelled], table.index)
     if group:
         sources = table.pop(find_column(group, table.columns)).map(category_key).fillna("none")
     groups, group_names = pd.factorize(sources)
 
-    columns, identifiers = _describe(table)
+    columns, identifiers = _describe(table, heart_columns(whole, table.columns))
     if agreed:
         table = table.rename(columns={find_column(c.name, table.columns): c.name for c in agreed.columns})
         columns, identifiers = list(agreed.columns), [name for name in identifiers if name in table.columns]
@@ -99,7 +100,7 @@ def from_frame(
         raise InputError(f"it has no column to learn from, beside the target {target} and any identifiers")
     values = {column.name: column_values(column, table[column.name]) for column in columns}
     warnings += _impossible_values(table, columns, values)
-    if _is_inverted_kaggle_copy(values, labels, class_names):
+    if _is_inverted_kaggle_copy(whole, labels, class_names):
         labels, class_names = 1 - labels, class_names[::-1]
         warnings.append(
             f"This is the Kaggle copy of Cleveland, whose target is inverted: {target} = 0 means disease. "
@@ -111,8 +112,7 @@ def from_frame(
     return Dataset(schema, features, labels, class_names, groups, tuple(group_names), people, tuple(warnings))
 
 
-def _describe(table: pd.DataFrame) -> tuple[list[Column], list[str]]:
-    known = heart_columns(table)
+def _describe(table: pd.DataFrame, known: dict[str, Column]) -> tuple[list[Column], list[str]]:
     columns, identifiers = [], []
     for name in table.columns:
         if names_an_identifier(name) and table[name].nunique() > 2:
@@ -150,12 +150,13 @@ def _impossible_values(table: pd.DataFrame, columns: list[Column], values: dict[
     return [f"Impossible values were treated as missing: {listed(found)}."] if found else []
 
 
-def _is_inverted_kaggle_copy(values: dict[str, Floats], labels: Ints, class_names: tuple[str, ...]) -> bool:
+def _is_inverted_kaggle_copy(table: pd.DataFrame, labels: Ints, class_names: tuple[str, ...]) -> bool:
     """In these columns disease goes with ST depression and exercise angina. In that copy class 0 does."""
-    by_key = {name_key(name): column for name, column in values.items()}
-    if not {"oldpeak", "exang", "thalach"} <= by_key.keys() or class_names != ("0", "1"):
+    names, signs = {name_key(name): name for name in table.columns}, {}
+    for key, sign in (("oldpeak", 1), ("exang", 1), ("thalach", -1)):
+        with suppress(InputError):  # A column that was dropped may hold anything.
+            if key in names and (column := infer_column(names[key], table[names[key]])):
+                signs[key] = sign * column_values(column, table[column.name])
+    if len(signs) < 3 or class_names != ("0", "1"):
         return False
-    signs = pd.DataFrame(
-        {"oldpeak": by_key["oldpeak"], "exang": by_key["exang"], "thalach": -by_key["thalach"]}
-    )
-    return bool((signs.assign(label=labels).corr()["label"].drop("label") < -0.2).all())
+    return bool((pd.DataFrame(signs).assign(label=labels).corr()["label"].drop("label") < -0.2).all())

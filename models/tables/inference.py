@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 
 import msgspec
@@ -26,8 +27,11 @@ MOST_CODES = 10
 """A column with more different numbers than this is a measurement."""
 
 
-def heart_columns(table: pd.DataFrame) -> dict[str, Column]:
-    """The UCI heart columns under the table's spelling, if it has them in UCI's or Kaggle's coding."""
+def heart_columns(table: pd.DataFrame, used: Collection[str]) -> dict[str, Column]:
+    """The UCI heart columns under the table's spelling, if it has them in UCI's or Kaggle's coding.
+
+    A column that is not used still shows which table this is, but may hold anything.
+    """
     names = {name_key(name): name for name in table.columns}
     if not has_heart_columns(list(names)):
         return {}
@@ -39,7 +43,8 @@ def heart_columns(table: pd.DataFrame) -> dict[str, Column]:
             columns[chol.name] = chol
         # Files that number `thal` otherwise, or have been scaled, are read like any other table.
         with suppress(InputError):
-            values = {name: column_values(column, table[name]) for name, column in columns.items()}
+            checked = columns.keys() & {names["age"], *used}
+            values = {name: column_values(columns[name], table[name]) for name in checked}
             if np.isfinite(values[names["age"]]).mean() > 0.8:
                 return columns
     return {}

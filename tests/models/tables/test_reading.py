@@ -155,3 +155,16 @@ def test_numbers_with_thousands_read_back_in_both_customs(hundredths):
 def test_the_other_cells_settle_an_ambiguous_number():
     assert parse_number("18.393", decimal_mark(["18.393", "62,5"], ";")) == 18393
     assert parse_number("18.393", decimal_mark(["18.393", "62.5"], ";")) == 18.393
+
+
+@pytest.mark.parametrize("dropped", ["ca", "age", "thal"])
+def test_a_uci_table_is_still_one_without_a_dropped_column(tmp_path, dropped):
+    uci_rows().to_csv(path := tmp_path / "heart.data", header=False, index=False)
+    whole, part = load_dataset([path]), load_dataset([path], drop=[dropped])
+    assert part.schema.columns == tuple(column for column in whole.schema.columns if column.name != dropped)
+    assert len(part.class_names) == 2 and (part.labels == whole.labels).all()
+
+
+@pytest.mark.parametrize("dropped", [[], ["ca"], ["oldpeak"]])
+def test_the_kaggle_copy_is_turned_round_whatever_is_dropped(data_dir, dropped):
+    assert load_dataset([data_dir / "tables/kaggle_heart_303.csv"], drop=dropped).class_names == ("1", "0")
