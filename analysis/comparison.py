@@ -12,7 +12,8 @@ from pulsegate.analysis.spans import Span, Spans
 from pulsegate.common.arrays import Bools, Floats, Ints
 from pulsegate.common.errors import InputError
 from pulsegate.gateway.protocol import reasons
-from pulsegate.models.ecg.runs import RUN_INTERVAL_S, SHORTEST_RUN_BEATS
+from pulsegate.models.ecg.flagged import fast_runs
+from pulsegate.models.ecg.runs import SHORTEST_RUN_BEATS
 from pulsegate.recordings import reference_labels as notes
 from pulsegate.recordings.reference import Reference
 
@@ -206,7 +207,7 @@ def _truths(reference: Reference, analysis: Analysis, noise: Spans) -> dict[str,
     truths = {}
     if has_classes or reference.names_rhythms or fibrillation:
         tachycardia = Spans(
-            reference.spans(notes.VT) + _fast_runs(times_s, classes == "V", SHORTEST_RUN_BEATS)
+            reference.spans(notes.VT) + fast_runs(times_s, classes == "V", SHORTEST_RUN_BEATS)
         )
         ventricular = Spans([*tachycardia, *fibrillation])
         sustained = [span for span in tachycardia if span[1] - span[0] >= _SUSTAINED_S]
@@ -237,19 +238,10 @@ def _truths(reference: Reference, analysis: Analysis, noise: Spans) -> dict[str,
         truths[reasons.AF] = _Truth((reasons.AF,), Spans(reference.spans(notes.AF, notes.AFL)))
         truths[reasons.AV_BLOCK] = _Truth((reasons.AV_BLOCK,), Spans(reference.spans(notes.BLOCK)))
     if has_classes or reference.names_rhythms:
-        due = Spans(reference.spans(notes.SVT) + _fast_runs(times_s, classes == "S", _SVT_BEATS))
-        short = Spans(_fast_runs(times_s, classes == "S", SHORTEST_RUN_BEATS))
+        due = Spans(reference.spans(notes.SVT) + fast_runs(times_s, classes == "S", _SVT_BEATS))
+        short = Spans(fast_runs(times_s, classes == "S", SHORTEST_RUN_BEATS))
         truths[reasons.SVT] = _Truth((reasons.SVT,), due, short)
     return truths
-
-
-def _fast_runs(times_s: Floats, flags: Bools, shortest: int) -> list[Span]:
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
-    return [
-        (float(times_s[first]), float(times_s[end - 1]))
-        for first, end in edges
-        if end - first >= shortest and times_s[end - 1] - times_s[first] < RUN_INTERVAL_S * (end - 1 - first)
-    ]
 
 
 def _check_fit(reference: Reference, analysis: Analysis) -> list[str]:

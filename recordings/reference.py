@@ -18,7 +18,8 @@ from pulsegate.recordings.reference_table import read_marks
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 USUAL_ENDINGS = ("atr", *(f"reference{suffix}" for suffix in TABLE_SUFFIXES))
 MAX_BYTES = 256 * 2**20
-_UNREADABLE = -1
+UNREADABLE = "(unreadable"
+_UNREADABLE_SUBTYPE = -1
 """The subtype of a WFDB `~` from which no signal can be read."""
 
 
@@ -123,7 +124,7 @@ def read_reference(*paths: Path, rate_hz: float | None = None) -> Reference:
             if path.suffix.lower() in TABLE_SUFFIXES:
                 marks += read_marks(path, rate_hz)
             else:
-                marks += _edf_marks(path) if path.suffix.lower() == ".edf" else _wfdb_marks(path, rate_hz)
+                marks += _edf_marks(path) if path.suffix.lower() == ".edf" else wfdb_marks(path, rate_hz)
         except (InputError, OSError) as error:
             raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
     reference = Reference.of(marks)
@@ -133,7 +134,8 @@ def read_reference(*paths: Path, rate_hz: float | None = None) -> Reference:
     return reference
 
 
-def _wfdb_marks(path: Path, rate_hz: float | None) -> list[Mark]:
+def wfdb_marks(path: Path, rate_hz: float | None = None) -> list[Mark]:
+    """Beats, P waves and the ends of VF under their symbols, and rhythms under their notes."""
     import wfdb
 
     if path.suffix in (".hea", ".dat", ".mat", ""):
@@ -148,8 +150,8 @@ def _wfdb_marks(path: Path, rate_hz: float | None) -> list[Mark]:
     for time_s, symbol, subtype, note in zip(times_s, symbols, notes.subtype, notes.aux_note, strict=True):
         note = note.strip("\0 ")
         if symbol == "~":
-            marks.append(Mark(time_s, "(unreadable" if subtype == _UNREADABLE else "unreadable)"))
-        elif symbol in BEAT_CLASSES or symbol in ("[", "]"):
+            marks.append(Mark(time_s, UNREADABLE if subtype == _UNREADABLE_SUBTYPE else "unreadable)"))
+        elif symbol in BEAT_CLASSES or symbol in ("[", "]", "p"):
             marks.append(Mark(time_s, symbol))
         if symbol in ("+", '"') and (note.startswith("(") or note.endswith(")")):
             marks.append(Mark(time_s, note))

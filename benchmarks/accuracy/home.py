@@ -8,7 +8,10 @@ from scipy.signal import oaconvolve, resample_poly
 from benchmarks.accuracy.harness import Run, first_lead, high_alarms, overlaps, percent, spans_at, spans_of
 from pulsegate.common.arrays import Floats
 from pulsegate.gateway.protocol.messages import Level
-from pulsegate.models.lab.ecg import corpus, public_sets, splits
+from pulsegate.models.lab.ecg import public_sets, splits
+from pulsegate.models.lab.ecg.annotations import (
+    annotated_beats,
+)
 
 RATE_HZ = 180
 SHAPES_FROM = {"test": (100, 103, 113, 117, 123, 234), "validation": (114, 205)}
@@ -67,7 +70,7 @@ def report_hard_signals(run: Run) -> None:
 
 def _usual_beat(record: Path) -> Floats:
     """The median beat of a mitdb record, from 0.25 s before its QRS to 0.45 s after, standing on zero."""
-    (ecg_mv, rate_hz), (times_s, _) = first_lead(record), corpus.annotated_beats(record)
+    (ecg_mv, rate_hz), (times_s, _) = first_lead(record), annotated_beats(record)
     ecg_mv = resample_poly(ecg_mv, RATE_HZ, round(rate_hz))
     span = np.arange(-round(0.25 * RATE_HZ), round(0.45 * RATE_HZ))
     beat = np.median(ecg_mv[np.rint(times_s[2:200, None] * RATE_HZ).astype(int) + span], axis=0)
@@ -76,7 +79,7 @@ def _usual_beat(record: Path) -> Floats:
 
 
 def _drawn(record: Path, shape: Floats) -> Floats:
-    times_s, _ = corpus.annotated_beats(record)
+    times_s, _ = annotated_beats(record)
     at = np.rint((times_s - times_s[0]) * RATE_HZ).astype(int)
     ecg_mv: Floats = oaconvolve(np.bincount(at).astype(float), shape)
     ecg_mv += np.random.default_rng(0).normal(0, 0.01, len(ecg_mv))

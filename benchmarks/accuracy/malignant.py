@@ -12,7 +12,12 @@ from pulsegate.analysis.comparison import score, total
 from pulsegate.analysis.spans import Spans
 from pulsegate.gateway.monitor import Monitor, load_models
 from pulsegate.gateway.protocol.messages import Alarm, Risk
-from pulsegate.models.lab.ecg import corpus, public_sets, splits
+from pulsegate.models.ecg.flagged import runs
+from pulsegate.models.lab.ecg import public_sets, splits
+from pulsegate.models.lab.ecg.annotations import (
+    fibrillation_spans,
+    rhythm_spans,
+)
 from pulsegate.recordings.reference import read_reference
 from pulsegate.recordings.reference_labels import NOISE, VF, VFL, VT
 from pulsegate.sensors.chunks import Waveform
@@ -67,7 +72,7 @@ def _report_starts_in_asystole(results: Results, models_by_fold: dict[int, Path]
     """A minute from every fifth second of asystole on, with the scale unknown."""
     starts, low, untold = 0, [], []
     for record, analysis in results:
-        spans = [span[1:] for span in corpus.rhythm_spans(record, analysis.duration_s) if span[0] == "(ASYS"]
+        spans = [span[1:] for span in rhythm_spans(record, analysis.duration_s) if span[0] == "(ASYS"]
         (ecg, rate_hz), models = first_lead(record), load_models(models_by_fold[splits.fold_of(record.stem)])
         pieces = [(at_s, span[1]) for span in spans for at_s in np.arange(span[0] + 2, span[1] - 15, 5)]
         for start_s, end_s in pieces:
@@ -88,7 +93,7 @@ def _report_fibrillation(results: Results) -> None:
     for record, analysis in results:
         seconds, spans = (
             np.arange(0.5, analysis.duration_s),
-            corpus.fibrillation_spans(record, analysis.duration_s),
+            fibrillation_spans(record, analysis.duration_s),
         )
         high = within(seconds, spans_at(analysis, 2))
         not_high_s[record.stem] = int(
@@ -109,7 +114,7 @@ def _report_recoveries(results: Results) -> None:
         times_s = read_reference(record.with_suffix(".atr")).beat_times_s
         intervals_s = np.diff(times_s)
         is_even = np.abs(np.log(intervals_s / np.roll(intervals_s, 1))) < 0.2
-        rows = corpus.runs(is_even & (intervals_s > 0.5) & (intervals_s < 1.3), 5)
+        rows = runs(is_even & (intervals_s > 0.5) & (intervals_s < 1.3), 5)
         even = Spans((times_s[first], times_s[last + 1]) for first, last in rows)
         waits_s += [(round(b - a), record.stem) for a, b in even.within(Spans(spans_at(analysis, 2)))]
     print(

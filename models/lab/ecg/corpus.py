@@ -1,9 +1,8 @@
 """Reads each public set into tracks, with all that its annotations say."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +10,17 @@ import pandas as pd
 import wfdb
 from scipy.signal import resample_poly
 
-from pulsegate.common.arrays import Bools, Floats
+from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
+from pulsegate.models.ecg.flagged import fast_runs, runs
 from pulsegate.models.ecg.frames import BeatClass, Mark
+from pulsegate.models.lab.ecg.annotations import (
+    BEAT_CLASSES,
+    annotated_beats,
+    fibrillation_spans,
+    p_wave_times_s,
+    rhythm_spans,
+)
 from pulsegate.models.lab.ecg.public_sets import diagnoses, headers
 from pulsegate.models.lab.ecg.splits import records
 from pulsegate.models.lab.ecg.track import (
@@ -31,18 +38,12 @@ from pulsegate.models.lab.ecg.track import (
 from pulsegate.recordings.stored import parsing
 from pulsegate.recordings.wfdb_record import plain_record
 
-BEAT_CLASSES = (
-    dict.fromkeys("NLRBej/f", BeatClass.N)
-    | dict.fromkeys("AaJSn", BeatClass.S)
-    | dict.fromkeys("VrE", BeatClass.V)
-    | dict.fromkeys("FQ", UNKNOWN)
-)
-VT_VF_RHYTHMS = ("(VT", "(VFL", "(VF", "(VFIB")
+VT_VF_RHYTHMS = ("(VT", "(VFL", "(VF")
 RHYTHM_MARKS = (
-    dict.fromkeys(("(N", "(NSR", "(SBR", "(B", "(T", "(AB", "(PREX", "(BI"), SINUS)
+    dict.fromkeys(("(N", "(SBR", "(B", "(T", "(AB", "(PREX", "(BI"), SINUS)
     | dict.fromkeys(("(SVTA", "(NOD", "(IVR", "(P", "(PM", "(VER"), NOT_SINUS | {Mark.BLOCKED_P: UNKNOWN})
     | dict.fromkeys(("(AFIB", "(AFL"), AF)
-    | dict.fromkeys(("(VF", "(VFIB"), VENTRICULAR | {Mark.FIBRILLATION: 1})
+    | {"(VF": VENTRICULAR | {Mark.FIBRILLATION: 1}}
     | {"(VT": VENTRICULAR | {Mark.FIBRILLATION: 0}, "(VFL": VENTRICULAR}
     | {"(ASYS": {Mark.VT_VF: 0, Mark.SINUS: 0}}
 )
@@ -63,47 +64,6 @@ ECTOPY_CODES = {
     "S": {"284470004", "63593006", "251173003", "251170000", "251164006"},
     "V": {"164884008", "427172004", "17338001", "11157007", "251180001", "251182009"},
 }
-
-
-def rhythm_spans(record: Path, duration_s: float) -> Iterator[tuple[str, float, float]]:
-    """Each rhythm note with its start and end."""
-    notes = wfdb.rdann(str(record.with_suffix("")), "atr")
-    changes = [
-        (note.strip("\0"), at / notes.fs)
-        for note, at in zip(notes.aux_note, notes.sample, strict=True)
-        if note.startswith("(")
-    ]
-    for (rhythm, start_s), (_, end_s) in pairwise([*changes, ("", duration_s)]):
-        yield rhythm, start_s, end_s
-
-
-def annotated_beats(record: Path, extension: str = "atr") -> tuple[Floats, list[str]]:
-    """The times and symbols of the beats."""
-    notes = wfdb.rdann(str(record.with_suffix("")), extension)
-    rows = [row for row, symbol in enumerate(notes.symbol) if symbol in BEAT_CLASSES]
-    return notes.sample[rows] / notes.fs, [notes.symbol[row] for row in rows]
-
-
-def fibrillation_spans(record: Path, duration_s: float) -> list[tuple[float, float]]:
-    """From each `[` to its `]`, or to the end."""
-    notes = wfdb.rdann(str(record.with_suffix("")), "atr")
-    starts_s, ends_s = (notes.sample[np.array(notes.symbol) == symbol] / notes.fs for symbol in "[]")
-    return [(start_s, min(ends_s[ends_s > start_s], default=duration_s)) for start_s in starts_s]
-
-
-def runs(flags: Bools, shortest: int) -> list[tuple[int, int]]:
-    """The first and the last row of each row of at least so many true flags."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
-    return [(first, end - 1) for first, end in edges if end - first >= shortest]
-
-
-def fast_runs(times_s: Floats, flags: Bools, shortest: int) -> list[tuple[float, float]]:
-    """Runs of flagged beats at over 100 a minute."""
-    return [
-        (times_s[first], times_s[last])
-        for first, last in runs(flags, shortest)
-        if times_s[last] - times_s[first] < 0.6 * (last - first)
-    ]
 
 
 def read_leads(record: Path) -> Floats:
@@ -137,7 +97,7 @@ def at_track_rate(leads: Floats, rate_hz: float) -> Floats:
 
 def annotated_track(record: Path) -> Track:
     track = _with_beats(record, "atr")
-    return marked(track, list(rhythm_spans(record, track.duration_s)))
+    return marked(track, rhythm_spans(record, track.duration_s))
 
 
 def marked(track: Track, spans: Sequence[tuple[str, float, float]]) -> Track:
@@ -182,8 +142,6 @@ def _mark_by_beats(track: Track) -> None:
 
 def p_wave_track(record: Path) -> Track:
     """A QT Database record: some 30 beats have their P waves marked."""
-    notes = wfdb.rdann(str(record.with_suffix("")), "q1c")
-    p_times_s = notes.sample[np.array(notes.symbol) == "p"] / notes.fs
     listed = _with_beats(record, "q1c")
     has_classes = record.with_suffix(".atr").exists()
     track = annotated_track(record) if has_classes else listed
@@ -193,7 +151,7 @@ def p_wave_track(record: Path) -> Track:
     for first, last in runs(intervals_s < 1.3 * np.median(intervals_s), 3):
         span_s = listed.beat_times_s[first], listed.beat_times_s[last + 1]
         track.mark_all(BEATING | {BEATS_KNOWN: 1, P_KNOWN: 1}, *span_s)
-    return replace(track, p_times_s=p_times_s)
+    return replace(track, p_times_s=p_wave_times_s(record))
 
 
 def malignant_track(record: Path) -> Track:

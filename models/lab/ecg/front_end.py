@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy import ndimage, signal
 
 from pulsegate.common.arrays import Bools, Floats
+from pulsegate.models.ecg.flagged import runs
 from pulsegate.models.ecg.frames import Mark
-from pulsegate.models.lab.ecg.corpus import runs
 from pulsegate.models.lab.ecg.shapes import between, oscillation
 from pulsegate.models.lab.ecg.standstill import block_beats, can_block, fall_silent, pace_in_vain
 from pulsegate.models.lab.ecg.track import BEATS_KNOWN, MARK_RATE_HZ, P_KNOWN, RATE_HZ, UNKNOWN, Track

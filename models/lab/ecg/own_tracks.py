@@ -9,6 +9,7 @@ import numpy as np
 
 from pulsegate.common.arrays import Floats
 from pulsegate.models.ecg.analyzer import EcgModel, SecondStage
+from pulsegate.models.ecg.flagged import fast_runs, runs
 from pulsegate.models.ecg.frames import BeatClass, Mark
 from pulsegate.models.ecg.runs import SHORTEST_RUN_BEATS
 from pulsegate.models.lab.ecg import corpus
@@ -41,7 +42,7 @@ def own_track(name: str, ecg: Floats, rate_hz: float, reference: Reference, mode
         classes = [BeatClass.__members__.get(name, UNKNOWN) for name in reference.beat_classes[is_inside]]
         track = replace(track, beat_times_s=reference.beat_times_s[is_inside], beat_classes=np.array(classes))
         corpus.marked(track, [rhythm for rhythm in reference.rhythms if rhythm.note not in WITHOUT_BEATS])
-        for span_s in corpus.fast_runs(track.beat_times_s, track.beat_classes == UNKNOWN, SHORTEST_RUN_BEATS):
+        for span_s in fast_runs(track.beat_times_s, track.beat_classes == UNKNOWN, SHORTEST_RUN_BEATS):
             track.mark(Mark.VT_VF, UNKNOWN, *span_s)
         edges_s = np.concatenate([[-UNLISTED_S], track.beat_times_s, [track.duration_s + UNLISTED_S]])
         for row in np.flatnonzero(np.diff(edges_s) >= UNLISTED_S):
@@ -50,7 +51,7 @@ def own_track(name: str, ecg: Floats, rate_hz: float, reference: Reference, mode
         if note in WITHOUT_BEATS or not has_beats:
             _forget(track, start_s, end_s)
             track.mark_all({Mark.NOISE: 0, **RHYTHM_MARKS.get(note, {})}, start_s, end_s)
-    for first, last in corpus.runs(np.isnan(ecg), 1):
+    for first, last in runs(np.isnan(ecg), 1):
         _forget(track, first / rate_hz - 0.3, last / rate_hz + 0.3)
     return track if has_beats else _with_false_runs(track, model)
 
@@ -94,7 +95,7 @@ def _with_false_runs(track: Track, model: EcgModel) -> Track:
     marks = track.marks[(beats.time_s * MARK_RATE_HZ).astype(int).clip(max=len(track.marks) - 1)]
     is_false = (beats.classes == BeatClass.V) & (marks[:, Mark.VT_VF] == 0) & (marks[:, Mark.NOISE] == 0)
     in_run = np.zeros(len(is_false), bool)
-    for first, last in corpus.runs(is_false, SHORTEST_RUN_BEATS):
+    for first, last in runs(is_false, SHORTEST_RUN_BEATS):
         in_run[first : last + 1] = True
         track.mark(BEATS_KNOWN, 1, beats.time_s[first] - 0.15, beats.time_s[last] + 0.15)
     return replace(track, beat_times_s=beats.time_s[in_run], beat_classes=np.zeros(in_run.sum(), int))

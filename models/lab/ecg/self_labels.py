@@ -7,6 +7,7 @@ from scipy.ndimage import uniform_filter1d
 
 from pulsegate.common.arrays import Floats, Ints
 from pulsegate.models.ecg.analyzer import with_look_ahead
+from pulsegate.models.ecg.flagged import runs
 from pulsegate.models.ecg.frames import (
     BLOCK_DELAY,
     BeatClass,
@@ -16,7 +17,7 @@ from pulsegate.models.ecg.frames import (
     Network,
     sigmoid,
 )
-from pulsegate.models.lab.ecg.corpus import UNEVEN, runs, unevenness
+from pulsegate.models.lab.ecg.corpus import UNEVEN, unevenness
 from pulsegate.models.lab.ecg.track import BEATING, BEATS_KNOWN, MARK_RATE_HZ, RATE_HZ, UNKNOWN, Track
 from pulsegate.models.signal.conditioning import Conditioner, Preprocessing
 from pulsegate.models.signal.resample import BLOCK_S

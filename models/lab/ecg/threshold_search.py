@@ -13,9 +13,9 @@ from scipy.ndimage import maximum_filter1d
 from pulsegate.common.arrays import Bools, Floats
 from pulsegate.models.ecg.analyzer import EcgModel, SecondStage
 from pulsegate.models.ecg.beat import EcgBeat
+from pulsegate.models.ecg.flagged import runs
 from pulsegate.models.ecg.frames import BLOCK_DELAY, BeatClass, Mark, sigmoid
 from pulsegate.models.ecg.runs import SUSTAINED_S, Run, RunThresholds, VentricularRuns
-from pulsegate.models.lab.ecg import corpus
 from pulsegate.models.lab.ecg.beat_training import OUTPUTS, BeatNetwork, Sequence, scan_whole
 from pulsegate.models.lab.ecg.front_end import Capture
 from pulsegate.models.lab.ecg.track import MARK_RATE_HZ, UNKNOWN
@@ -95,10 +95,7 @@ class Trial(NamedTuple):
                 steps.append(((first + row + 1) * BLOCK_S, score, noise, fibrillation, by_step[row]))
             rows = ((np.arange(len(marks)) + 0.5) * BLOCK_S / capture.stretch * MARK_RATE_HZ).astype(int)
             truth = np.append(track.marks[:, Mark.VT_VF], UNKNOWN)[rows.clip(max=len(track.marks))]
-            spans = [
-                (*span, (span[1] - span[0]) * BLOCK_S > SUSTAINED_S + 2)
-                for span in corpus.runs(truth == 1, 4)
-            ]
+            spans = [(*span, (span[1] - span[0]) * BLOCK_S > SUSTAINED_S + 2) for span in runs(truth == 1, 4)]
             spans += [(len(marks) // 4, len(marks) - 1, False)] * (track.verdict == "VT")
             events += [(first + start, first + end, is_urgent) for start, end, is_urgent in spans]
             truths.append(truth)
