@@ -84,7 +84,7 @@ def analyze_series(
     collector, first_s, last_s = Collector(), series.parts[0].offset_s, series.parts[-1].end_s
     for parts in series.sittings():
         signals, origin_s = parts[0].recording.signals, parts[0].offset_s
-        monitor, length_s = Monitor(signals, models, settings), parts[-1].end_s - origin_s
+        monitor, length_s = Monitor(signals, models, settings, is_live=False), parts[-1].end_s - origin_s
         collector.begin(origin_s)
         for part in parts:
             for chunk in part.recording:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+from pulsegate.gateway.monitor.episodes import Run
 from pulsegate.gateway.monitor.feed import STEP_S
 from pulsegate.gateway.protocol.messages import Alarm, AlarmState, Level
 from pulsegate.gateway.protocol.reasons import TABLE, about
 from pulsegate.gateway.risk.finding import Finding, Sight
 from pulsegate.gateway.risk.thresholds import START_UP_S, UNSEEN_AVERAGE_S
 
+Cause = Finding | Run
 _ORDER = {reason: place for place, reason in enumerate(TABLE)}
 
 
@@ -23,6 +25,9 @@ class OpenAlarm:
     unseen_s: float = 0.0
     relearn_s: float | None = None
     """How much more its source must see, after starting afresh, before its silence is evidence."""
+
+    def is_borne_out_by(self, cause: Cause) -> bool:
+        return cause.level == self.level and self.relearn_s is None and self.unseen_s == 0
 
     def message(self, state: AlarmState, now_s: float) -> Alarm:
         offset_s = round(min(0.0, self.onset_s - now_s), 2)
@@ -41,7 +46,9 @@ class Alarms:
         self._prefix, self._count = prefix, 0
         self._sight, self._is_pending = sight, is_pending
         self._open: dict[str, OpenAlarm] = {}
-        self.by_urgency: list[OpenAlarm] = []
+        self._at_rest_on: list[Cause] | None = []
+        """Causes that change nothing for as long as they last: each has its alarm, and each alarm its cause."""
+        self._sort()
 
     def inherit(self, alarms: Iterable[Alarm], onsets_s: Mapping[str, float]) -> None:
         for alarm in alarms:
@@ -54,11 +61,12 @@ class Alarms:
         """The sources start afresh, so for a while it means nothing that they find nothing."""
         for alarm in self._open.values():
             alarm.unseen_s, alarm.relearn_s = -START_UP_S, about(alarm.kind).relearn_s
+        self._at_rest_on = None
 
-    def step(self, findings: list[Finding], now_s: float) -> list[Alarm]:
-        if not (findings or self._open):
+    def step(self, findings: list[Cause], now_s: float) -> list[Alarm]:
+        if findings == self._at_rest_on:
             return []
-        causes: dict[str, Finding] = {}
+        causes: dict[str, Cause] = {}
         for finding in findings:
             if finding.level != Level.LOW and _outranks(finding, causes.get(finding.reason)):
                 causes[finding.reason] = finding
@@ -76,6 +84,10 @@ class Alarms:
                 messages.append(self._open[kind].message("raised", now_s))
         if messages:
             self._sort()
+        is_at_rest = not (messages or hidden) and all(
+            kind in causes and alarm.is_borne_out_by(causes[kind]) for kind, alarm in self._open.items()
+        )
+        self._at_rest_on = findings if is_at_rest else None
         return messages
 
     def acknowledge(self, alarm_id: str, now_s: float) -> Alarm | None:
@@ -90,8 +102,10 @@ class Alarms:
         self.by_urgency = sorted(
             self._open.values(), key=lambda alarm: (-(alarm.level or 0), _ORDER.get(alarm.kind, len(_ORDER)))
         )
+        self.level = self.by_urgency[0].level if self.by_urgency else None
+        self.levelled_kinds = tuple(alarm.kind for alarm in self.by_urgency if alarm.level)
 
-    def _hidden(self, causes: Mapping[str, Finding]) -> set[str]:
+    def _hidden(self, causes: Mapping[str, Cause]) -> set[str]:
         """One event makes one alarm: the causes that a worse one stands for, as long as that one stands."""
         standing = [(kind, cause.level or 0) for kind, cause in causes.items()]
         for kind, alarm in self._open.items():
@@ -105,7 +119,7 @@ class Alarms:
             or (about(other).source == about(kind).source != "rule" and level > (cause.level or 0))
         }
 
-    def _is_over(self, alarm: OpenAlarm, cause: Finding | None, is_hidden: bool) -> bool:
+    def _is_over(self, alarm: OpenAlarm, cause: Cause | None, is_hidden: bool) -> bool:
         if alarm.relearn_s is not None and not self._is_pending(alarm.kind):
             seen_s = STEP_S if self._sight(alarm.kind, alarm.level) == Sight.RULED_OUT else 0.0
             alarm.relearn_s = (
@@ -130,5 +144,5 @@ class Alarms:
         return False
 
 
-def _outranks(finding: Finding, other: Finding | OpenAlarm | None) -> bool:
+def _outranks(finding: Cause, other: Cause | OpenAlarm | None) -> bool:
     return other is None or (finding.level or 0) > (other.level or 0)

@@ -1,5 +1,7 @@
 """Runs of supraventricular beats. Only their first beats come early, so a run is a state that lasts."""
 
+from msgspec.structs import replace
+
 from pulsegate.gateway.protocol.messages import Level
 from pulsegate.gateway.protocol.reasons import SVT
 from pulsegate.gateway.risk import Finding, thresholds
@@ -15,8 +17,8 @@ class AtrialRuns:
 
     def follow(self, beat: EcgBeat) -> EcgBeat:
         """The beat, classed as S if it carries a run on."""
-        if beat.beat_class == BeatClass.N and self._carries_on(beat):
-            beat = beat._replace(beat_class=BeatClass.S)
+        if self._beats >= SHORTEST_RUN_BEATS and beat.beat_class == BeatClass.N and self._carries_on(beat):
+            beat = replace(beat, beat_class=BeatClass.S)
         if beat.beat_class != BeatClass.S or not beat.interval_s < thresholds.SVT_BREAK_S:
             self._beats = 0
             if beat.beat_class == BeatClass.N and beat.interval_s > 0:
@@ -40,8 +42,7 @@ class AtrialRuns:
     def _carries_on(self, beat: EcgBeat) -> bool:
         """A sinus node neither jumps to a fast rate nor holds it, so that pace is the run's."""
         return (
-            self._beats >= SHORTEST_RUN_BEATS
-            and self._first_pace_s < min(RUN_INTERVAL_S, thresholds.SVT_JUMP * self._before_s)
+            self._first_pace_s < min(RUN_INTERVAL_S, thresholds.SVT_JUMP * self._before_s)
             and abs(beat.interval_s / self._first_pace_s - 1) < thresholds.SVT_DRIFT
             and beat.af_probability < thresholds.LIKELY
         )

@@ -6,6 +6,8 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from pulsegate.common.arrays import Floats
@@ -17,7 +19,7 @@ from pulsegate.models.ecg import window_model
 from pulsegate.models.ecg.analyzer import EcgAnalyzer, EcgModel, Scan
 from pulsegate.models.ecg.beat import EcgBeat
 from pulsegate.models.ecg.frames import BLOCK_DELAY, Mark, sigmoid
-from pulsegate.models.ecg.runs import Run, RunThresholds, VentricularRuns
+from pulsegate.models.ecg.runs import RunThresholds, VentricularRuns
 from pulsegate.models.ecg.window import Statistics, WindowStatistics
 from pulsegate.models.signal import conditioning
 from pulsegate.sensors.chunks import Waveform
@@ -37,7 +39,7 @@ REPORTED = (
 )
 
 
-class EcgBlock(NamedTuple):
+class EcgBlock(Struct, frozen=True, gc=False):
     """The first six fields describe the newest samples; the rest, the time `LOOK_AHEAD_S` before."""
 
     fault: int = 0
@@ -54,7 +56,7 @@ class EcgBlock(NamedTuple):
     blocked_p: float = 0
 
 
-_MARKS = [Mark[name.upper()] for name in EcgBlock._fields[6:]]
+_MARKS = [Mark[name.upper()] for name in EcgBlock.__struct_fields__[6:]]
 
 
 class Window(NamedTuple):
@@ -65,8 +67,8 @@ class Window(NamedTuple):
 
 
 class EcgChannel(Feed):
-    def __init__(self, models: Models) -> None:
-        super().__init__()
+    def __init__(self, models: Models, batch_steps: int) -> None:
+        super().__init__(batch_steps)
         self.models = models
         self._blocks: deque[EcgBlock] = deque()
         self._beats: deque[EcgBeat] = deque()
@@ -84,17 +86,15 @@ class EcgChannel(Feed):
 
     def next(self, until_s: float) -> tuple[EcgBlock, list[EcgBeat]]:
         """The next step, and the beats before this time."""
-        beats = []
-        while self._beats and self._beats[0].time_s < until_s:
-            beats.append(self._beats.popleft())
-        block = self._blocks.popleft()
+        beats, coming, block = [], self._beats, self._blocks.popleft()
+        while coming and coming[0].time_s < until_s:
+            beats.append(coming.popleft())
+        if not (block.false_trace or self._misled_steps):
+            return block, beats
         # A false wave began about a look-ahead before it was known, and the model reads it for as long after.
         is_false_wave = block.false_trace and block.false_trace != SATURATED
         self._misled_steps = BLOCK_DELAY + 1 if is_false_wave else max(0, self._misled_steps - 1)
-        return (EcgBlock(*block[:6], noise=1.0), []) if self._misled_steps else (block, beats)
-
-    def follow_runs(self, time_s: float, block: EcgBlock, beats: list[EcgBeat]) -> Run | None:
-        return self._runs.step(time_s, block.vt_vf, block.noise, block.fibrillation, beats)
+        return (EcgBlock(*astuple(block)[:6], noise=1.0), []) if self._misled_steps else (block, beats)
 
     def window(self, step: int) -> Window | None:
         return self._windows.pop(step, None)
@@ -102,6 +102,7 @@ class EcgChannel(Feed):
     def finish(self, last_step: int) -> None:
         self._final_step = last_step  # It has a window of its own.
         self.skip_to((last_step + 1.2) * STEP_S)
+        self._release()
 
     def use_models(self, models: Models) -> None:
         has_changed = self._analyzer is None or not (
@@ -133,7 +134,7 @@ class EcgChannel(Feed):
         self._analyzer = EcgAnalyzer(self.rate_hz, self._model) if self._model else None
         self._statistics, self._false_traces = WindowStatistics(), FalseTraces(self.rate_hz)
         self._verdicts: deque[Unreadable | None] = deque()
-        self._runs = VentricularRuns(self._model.runs if self._model else RunThresholds())
+        self.runs = VentricularRuns(self._model.runs if self._model else RunThresholds())
         self.origin_s = self._first_step * STEP_S
 
     def _take(self, samples: Floats, faults: NDArray[np.uint8]) -> None:

@@ -35,17 +35,24 @@ class Episodes:
         self._runs: dict[_Key, Run] = {}
         self._so_far: dict[str, Episode] = {}
         self._ended_s: dict[str, float] = {}
-        self.held: list[Finding] = []
+        self.held: list[Run] = []
         """What has outlasted its hold time, and is still in sight."""
 
     def step(self, findings: list[Finding], time_s: float, now_s: float) -> list[Episode]:
         """Take what holds when the analysis has reached `time_s`, and return the episodes that have ended."""
         if not (findings or self._runs):
             return []
-        missing, self.held, over = dict(self._runs), [], []
+        missing, self.held, over = self._runs.copy(), [], []
         for finding in findings:
-            missing.pop(key := (finding.reason, finding.level, finding.hold_s), None)
-            self._extend(key, finding, time_s, now_s)
+            key = finding.reason, finding.level, finding.hold_s
+            run = missing.pop(key, None) or self._runs.get(key) or self._begin(key, finding)
+            if finding.seen_s > run.seen_s:
+                run.seen_s = finding.seen_s
+            run.absent_s, run.unseen_s = 0.0, time_s - run.seen_s
+            if run.raised_s is None and run.seen_s >= run.due_s:
+                run.raised_s = now_s
+            if run.raised_s is not None:
+                self.held.append(run)
         for key, run in missing.items():
             sight = self._sight(run.reason)
             if sight >= Sight.ABSENT:
@@ -55,7 +62,7 @@ class Episodes:
             if run.unseen_s > UNSEEN_EPISODE_S or run.absent_s > TABLE[run.reason].bridge_s:
                 over.append(self._runs.pop(key))
             elif sight and run.raised_s is not None:
-                self.held.append(Finding(run.reason, run.level, run.start_s, run.seen_s))
+                self.held.append(run)
         return self._end(over) if over else []
 
     def finish(self) -> list[Episode]:
@@ -66,15 +73,18 @@ class Episodes:
         return [one._replace(end_s=None) if one.kind in going_on else one for one in episodes.values()]
 
     def holds(self, reason: str) -> bool:
-        return any(finding.reason == reason for finding in self.held)
+        return any(run.reason == reason for run in self.held)
 
     def is_pending(self, reason: str) -> bool:
         return self.pending_s(reason) >= 0
 
     def pending_s(self, reason: str) -> float:
         """For how long it has shown without outlasting its hold time; negative if it does not show."""
-        pending = (run for run in self._runs.values() if run.reason == reason and run.raised_s is None)
-        return max((run.seen_s - run.start_s for run in pending), default=-1.0)
+        longest_s = -1.0
+        for run in self._runs.values():
+            if run.reason == reason and run.raised_s is None:
+                longest_s = max(longest_s, run.seen_s - run.start_s)
+        return longest_s
 
     def remember(self) -> tuple[list[Run], list[Episode]]:
         return [replace(run) for run in self._runs.values()], list(self._so_far.values())
@@ -91,16 +101,10 @@ class Episodes:
         for kind, start_s, end_s, raised_s, level in so_far:
             self._so_far[kind] = Episode(kind, start_s - ago_s, (end_s or 0) - ago_s, raised_s - ago_s, level)
 
-    def _extend(self, key: _Key, finding: Finding, time_s: float, now_s: float) -> None:
-        if (run := self._runs.get(key)) is None:
-            start_s = max(finding.start_s, self._ended_s.get(finding.reason, 0.0))
-            run = self._runs[key] = Run(*key, start_s, start_s, start_s + finding.hold_s)
-        run.seen_s = max(run.seen_s, finding.seen_s)
-        run.absent_s, run.unseen_s = 0.0, time_s - run.seen_s
-        if run.raised_s is None and run.seen_s >= run.due_s:
-            run.raised_s = now_s
-        if run.raised_s is not None:
-            self.held.append(Finding(run.reason, run.level, run.start_s, run.seen_s))
+    def _begin(self, key: _Key, finding: Finding) -> Run:
+        start_s = max(finding.start_s, self._ended_s.get(finding.reason, 0.0))
+        self._runs[key] = Run(*key, start_s, start_s, start_s + finding.hold_s)
+        return self._runs[key]
 
     def _end(self, over: list[Run]) -> list[Episode]:
         _join(self._so_far, over)

@@ -12,6 +12,7 @@ from pulsegate.sensors.chunks import Fault, Waveform
 STEP_S = BLOCK_S
 PIECE_S = 300.0
 """Longer chunks and gaps are taken this much at a time, which bounds the memory."""
+RECORDING_BATCH_STEPS = 500
 LARGEST_SAMPLE = 1e15
 IDLE_RATE_HZ = 100.0
 
@@ -19,10 +20,13 @@ IDLE_RATE_HZ = 100.0
 class Feed(ABC):
     """The base of the channels. Until a first chunk tells the rate, time passes as a gap.
 
-    Samples are held until they end a step, because each call of an analysis costs more than its samples do.
+    Samples are held until they end `batch_steps`, as each call of an analysis costs more than its samples do.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, batch_steps: int) -> None:
+        self._batch_steps = batch_steps
+        self.steps_taken = 0
+        """How many steps the analysis has had."""
         self.rate_hz = IDLE_RATE_HZ
         self.mv_per_unit: float | None = None
         self.origin_s = 0.0
@@ -76,16 +80,15 @@ class Feed(ABC):
         return round((time_s - self.origin_s) * self.rate_hz)
 
     def _pass_on(self, samples: Floats, faults: NDArray[np.uint8]) -> None:
-        steps_before = self.steps_ended
         self._count += len(samples)
         self._held.append((samples, faults))
-        if self.steps_ended > steps_before:
+        if self.steps_ended >= self.steps_taken + self._batch_steps:
             self._release()
         else:  # The caller may fill its array anew.
             self._held[-1] = (samples.copy(), faults)
 
     def _release(self) -> None:
-        held, self._held = self._held, []
+        held, self._held, self.steps_taken = self._held, [], self.steps_ended
         if held:
             samples, faults = zip(*held, strict=True)
             self._take(np.concatenate(samples), np.concatenate(faults))

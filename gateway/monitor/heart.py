@@ -10,7 +10,7 @@ from pulsegate.gateway.monitor.feed import STEP_S
 from pulsegate.gateway.monitor.naming import Naming
 from pulsegate.gateway.monitor.pulse_channel import PulseChannel
 from pulsegate.gateway.monitor.pulse_rules import PulseRules
-from pulsegate.gateway.monitor.rates import rate_bpm
+from pulsegate.gateway.monitor.rates import RateRules, rate_bpm
 from pulsegate.gateway.monitor.rhythm import RhythmRules
 from pulsegate.gateway.monitor.signal_judge import SignalJudge
 from pulsegate.gateway.monitor.tally import Tally
@@ -43,7 +43,7 @@ class Heart:
     def __init__(
         self, ecg: EcgChannel | None, pulse: PulseChannel | None, limits: Limits, episodes: Episodes
     ) -> None:
-        self._ecg, self._pulse = ecg, PulseRules(pulse) if pulse else None
+        self._ecg, self._pulse = ecg, PulseRules(pulse, limits) if pulse else None
         self._limits, self._episodes = limits, episodes
         self.naming = Naming()
         self._judge, self._rules = (
@@ -59,9 +59,9 @@ class Heart:
         self.unsettled_s = 0.0
         """For how long the ECG has shown only noise and glimpses of beats, if it has shown nothing else."""
 
-    def step(self, now_s: float, end_s: float, events: list[Event]) -> list[Finding]:
-        """Judge one step. Past `end_s` the signal has ended, and only the look-ahead is left."""
-        self._time_s = time_s = min(now_s - LOOK_AHEAD_S, end_s)
+    def step(self, now_s: float, time_s: float, end_s: float, events: list[Event]) -> list[Finding]:
+        """Judge the step that brings the analysis to `time_s`. Past `end_s` only the look-ahead is left."""
+        self._time_s = time_s
         if self._pulse:
             self._step_pulse(self._pulse, now_s, events)
         if self._ecg:
@@ -71,7 +71,8 @@ class Heart:
             present, lost = [], None if self.pulse_usable else NO_PULSE if self._readable_s else WARMING_UP
         if lost == WARMING_UP and now_s > LONGEST_WARM_UP_S:
             lost = NOISE if self._ecg else NO_PULSE
-        self.unreadable = self._judge.sensor_fault or (WARMING_UP if min(now_s, end_s) < WARM_UP_S else lost)
+        is_warming_up = now_s < WARM_UP_S or end_s < WARM_UP_S
+        self.unreadable = self._judge.sensor_fault or (WARMING_UP if is_warming_up else lost)
         if not self._has_settled:
             self._settle()
         if self._pulse and (lost or not self._ecg):
@@ -93,6 +94,8 @@ class Heart:
     def reconfigure(self, limits: Limits) -> None:
         self._limits = limits
         self._rules.reconfigure(limits)
+        if self._pulse:
+            self._pulse.rates = RateRules(limits)
 
     def count_episode(self, episode: Episode) -> None:
         self._tally.add_episode(episode)
@@ -119,11 +122,7 @@ class Heart:
             return None
         is_starting = self._time_s < LONGEST_DOUBT_S
         ecg_bpm, pulse_bpm = self.rates(fewest=3 if is_starting else 2)
-        is_unnamed = (
-            is_starting and self._ecg and self._ecg.models.names_rhythms and not self.naming.has_named
-        )
-        is_early = is_unnamed or not (self._has_settled or self._rules.has_clear_beats)
-        if not (heart_bpm := ecg_bpm or pulse_bpm) or self.naming.may_be_af or is_early:
+        if not (heart_bpm := ecg_bpm or pulse_bpm) or not self._knows_rhythm(is_starting):
             return WARMING_UP
         if heart_bpm < self._limits.heart_rate_low_bpm:
             return reasons.HEART_RATE_LOW
@@ -150,6 +149,12 @@ class Heart:
             fields["pulse_arrival_ms"], fields["ecg_pulse_correlation"] = channel.against_ecg(beats_s)
         return fields
 
+    def _knows_rhythm(self, is_starting: bool) -> bool:
+        """Whether enough has been seen to rule out an arrest, and AF."""
+        awaits_name = self._ecg and self._ecg.models.names_rhythms and not self.naming.has_named
+        has_beats = self._has_settled or self._rules.has_clear_beats
+        return has_beats and not (self.naming.may_be_af or (is_starting and awaits_name))
+
     def _settle(self) -> None:
         """A start may fall inside an arrest, where a few agonal complexes can pass for beats."""
         is_high = any(
@@ -175,11 +180,12 @@ class Heart:
                     self._tally.add_ecg_interval(beat.interval_s)
             events.append(Event(beat.time_s, _BEATS[beat.beat_class] if beat.trusted and counts else _UNSURE))
         judge.step(block, time_s, beats, ecg.mv_per_unit, now_s > end_s + 1e-6)
-        run = ecg.follow_runs(time_s, _NOTHING if judge.is_step_missing else block, beats)
-        return self._rules.step(time_s, block, run, judge, is_last=time_s >= end_s - 1e-6)
+        seen = _NOTHING if judge.is_step_missing else block
+        run = ecg.runs.step(time_s, seen.vt_vf, seen.noise, seen.fibrillation, beats)
+        return self._rules.step(time_s, block, run, judge, time_s >= end_s - 1e-6)
 
     def _step_pulse(self, rules: PulseRules, now_s: float, events: list[Event]) -> None:
-        for pulse in rules.step(now_s - LOOK_AHEAD_S, self._limits):
+        for pulse in rules.step(now_s - LOOK_AHEAD_S):
             if pulse.steady and pulse.interval_s < ASYSTOLE_S:
                 self._tally.add_pulse_interval(pulse.interval_s, is_jump=rules.jumps[-1])
             if not self._ecg:

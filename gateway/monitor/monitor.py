@@ -9,7 +9,7 @@ from pulsegate.gateway.monitor.alarms import Alarms
 from pulsegate.gateway.monitor.ecg_channel import FIRST_WINDOW_STEP, STEPS_PER_WINDOW, EcgChannel, Window
 from pulsegate.gateway.monitor.episodes import Episodes
 from pulsegate.gateway.monitor.events import Episode, Event, Summary
-from pulsegate.gateway.monitor.feed import PIECE_S, STEP_S, Feed
+from pulsegate.gateway.monitor.feed import PIECE_S, RECORDING_BATCH_STEPS, STEP_S, Feed
 from pulsegate.gateway.monitor.heart import Heart
 from pulsegate.gateway.monitor.level import LevelJudge, Verdict
 from pulsegate.gateway.monitor.logbook import Logbook
@@ -43,7 +43,11 @@ _NO_PROFILE, _NO_PAST = Profile(), Past()
 
 
 class Monitor:
-    """Waits until each of `signals` has delivered a step, or until a `Tick` declares it missing."""
+    """Waits until each of `signals` has delivered a step, or until a `Tick` declares it missing.
+
+    Unless it `is_live`, it answers minutes of signal later, and leaves out what only a receiver needs: vitals,
+    strips, and the models' outputs. That is quicker, and changes no beat, episode, alarm or level.
+    """
 
     def __init__(
         self,
@@ -53,11 +57,13 @@ class Monitor:
         *,
         alarm_prefix: str = "",
         past: Past = _NO_PAST,
+        is_live: bool = True,
     ) -> None:
-        self._settings, self._models = settings or MonitorSettings(), models
-        self._ecg = EcgChannel(models) if "ecg" in signals else None
-        self._pulse = PulseChannel() if "ppg" in signals else None
-        self._cuff = CuffChannel() if "cuff" in signals else None
+        self._settings, self._models, self._is_live = settings or MonitorSettings(), models, is_live
+        batch_steps = 1 if is_live else RECORDING_BATCH_STEPS
+        self._ecg = EcgChannel(models, batch_steps) if "ecg" in signals else None
+        self._pulse = PulseChannel(batch_steps) if "ppg" in signals else None
+        self._cuff = CuffChannel(batch_steps) if "cuff" in signals else None
         channels = (("ecg", self._ecg), ("ppg", self._pulse), ("cuff", self._cuff))
         self._feeds: dict[str, Feed] = {kind: feed for kind, feed in channels if feed}
         self._has_heart_signal = bool(self._ecg or self._pulse)
@@ -72,13 +78,13 @@ class Monitor:
             "rhythm": self._heart.sight,
             "signal": self._heart.sight,
             "watch": lambda reason: self._watch.sight(self._heart.sight(reason)),
-            "pressure": self._pressure.sight,
+            "pressure": lambda reason: self._pressure.sight(reason, self._now_s, self._settings.limits),
             "oxygen": oxygen.sight,
         }
         self._alarms = Alarms(alarm_prefix, self._alarm_sight, self._episodes.is_pending)
         self._level = LevelJudge(self._heart.suspicion if self._has_heart_signal else lambda _: None)
-        self._strips = Strips(self._ecg) if self._ecg else None
-        self._logbook = Logbook("ecg" if self._ecg else "ppg") if self._has_heart_signal else None
+        self._strips = Strips(self._ecg) if self._ecg and is_live else None
+        self._logbook = Logbook("ecg" if self._ecg else "ppg") if self._has_heart_signal and is_live else None
 
         self._background = BackgroundRisk(models.diseases, self._settings.profile, self._agent)
         self._resting_rate = RestingRate()
@@ -180,46 +186,54 @@ class Monitor:
         if memory.pressure:
             # A reading of unknown age may keep an alarm open, but must not make the level low.
             sources = {reasons.about(alarm.kind).source for alarm in past.open_alarms}
-            self._pressure.recall(
+            self._readings.recall(
                 memory.pressure, ago_s, past.is_away_known or bool(sources & {"pressure", "rule"})
             )
 
     def _advance(self, events: list[Event]) -> None:
         if self._said is None:
-            self._say_risk(events, anyway=True)
-        reached_s = min((feed.end_s for feed in self._feeds.values()), default=self._ticked_s)
-        steps = int(reached_s / STEP_S + 1e-6)
+            self._say_risk(self._level.judge(self._now_s, self._alarms, self._unreadable()), events)
+        taken = [feed.steps_taken for feed in self._feeds.values()]
+        steps = min(taken) if taken else int(self._ticked_s / STEP_S + 1e-6)
         for _ in range(self._steps_done, min(steps, self._ecg.steps_made) if self._ecg else steps):
             self._step(events)
 
     def _step(self, events: list[Event], is_last: bool = False) -> None:
         """The one path: findings, episodes, alarms, level."""
-        number, first_event = self._steps_done, len(events)
+        number, first_event, heart = self._steps_done, len(events), self._heart
         self._steps_done += 1
         step_end_s = self._steps_done / STEPS_PER_S
-        self._now_s = now_s = min(step_end_s, self._end_s)
-        is_pulse_steady = not self._pulse or self._heart.pulse_usable  # With no waveform, SpO2 is believed.
-        findings = self._readings.step(step_end_s, now_s, self._settings.limits, is_pulse_steady)
+        now_s, reached_s = step_end_s, step_end_s - LOOK_AHEAD_S
+        if now_s > self._end_s:
+            now_s, reached_s = self._end_s, min(reached_s, self._end_s)
+        self._now_s, findings = now_s, []
+        if self._readings.has_sources:
+            is_pulse_steady = not self._pulse or heart.pulse_usable  # With no waveform, SpO2 is believed.
+            findings = self._readings.step(step_end_s, now_s, self._settings.limits, is_pulse_steady)
         if self._has_heart_signal:
-            findings += self._heart.step(step_end_s, self._end_s, events)
-            findings += self._watch.step(
-                self._heart.unreadable, now_s, self._has_had_samples, self._heart.unsettled_s
-            )
-        if ended := self._episodes.step(findings, min(step_end_s - LOOK_AHEAD_S, self._end_s), now_s):
+            findings += heart.step(step_end_s, reached_s, self._end_s, events)
+            if heart.unreadable or self._watch.debt_s:
+                findings += self._watch.step(
+                    heart.unreadable, now_s, self._has_had_samples, heart.unsettled_s
+                )
+        if ended := self._episodes.step(findings, reached_s, now_s):
             self._report(ended, now_s, events)
         if self._logbook:
             self._logbook.add(events[first_event:])
         ends_window = number % STEPS_PER_WINDOW == FIRST_WINDOW_STEP
         if ends_window or is_last:
-            self._end_window(number, is_last, events)
+            self._end_window(number, is_last, reached_s, events)
         # Rules count whole windows, which is their hold time.
-        if messages := self._alarms.step(self._episodes.held + self._agent.findings, now_s):
-            if not ends_window and any(message.state == "raised" for message in messages):
+        if messages := self._alarms.step([*self._episodes.held, *self._agent.findings], now_s):
+            if self._is_live and not ends_window and any(message.state == "raised" for message in messages):
                 events.append(Event(now_s, self._vitals()))
             events += [Event(now_s, message) for message in messages]
         if self._strips:
             events += self._strips.step(events[first_event:], now_s)
-        self._say_risk(events, anyway=ends_window)
+        unreadable = heart.unreadable if self._has_heart_signal else self._unreadable()
+        verdict = self._level.judge(now_s, self._alarms, unreadable)
+        if ends_window or verdict != self._said:
+            self._say_risk(verdict, events)
 
     def _report(self, episodes: list[Episode], now_s: float, events: list[Event]) -> None:
         for episode in episodes:
@@ -227,7 +241,7 @@ class Monitor:
                 self._heart.count_episode(episode)
                 events.append(Event(now_s, episode))
 
-    def _end_window(self, number: int, is_last: bool, events: list[Event]) -> None:
+    def _end_window(self, number: int, is_last: bool, reached_s: float, events: list[Event]) -> None:
         self._window = self._ecg.window(number) if self._ecg else None
         if self._window:
             self._heart.count_window(self._window, is_last)
@@ -237,8 +251,8 @@ class Monitor:
         rate = {"heart_rate_bpm": vitals.heart_rate_bpm or vitals.pulse_rate_bpm}
         self._agent.step(asdict(vitals) | rate, self._now_s)
         self._resting_rate.add(rate["heart_rate_bpm"])
-        reached_s = min(self._steps_done / STEPS_PER_S - LOOK_AHEAD_S, self._end_s)
-        events.append(Event(self._now_s, self._with_log(vitals, reached_s)))
+        if self._is_live:
+            events.append(Event(self._now_s, self._with_log(vitals, reached_s)))
 
     def _with_log(self, vitals: Vitals, reached_s: float) -> Vitals:
         if self._logbook is None:
@@ -257,21 +271,19 @@ class Monitor:
             return self._heart.unreadable
         return None if self._pressure.fresh else reasons.NO_READING
 
-    def _say_risk(self, events: list[Event], anyway: bool) -> None:
-        verdict = self._level.judge(self._now_s, self._alarms.by_urgency, self._unreadable())
-        if anyway or verdict != self._said:
-            level, why = self._said = verdict
+    def _say_risk(self, verdict: Verdict, events: list[Event]) -> None:
+        level, why = self._said = verdict
+        risk = Risk(level=level, label=LABELS[level], reasons=[*why, *self._notes()])
+        if self._is_live:
             measured = Measured(*self._pressure.usual_mmhg, self._resting_rate.bpm, self._exercise)
-            risk = Risk(
-                level=level,
-                label=LABELS[level],
-                reasons=[*why, *self._notes()],
+            risk = replace(
+                risk,
                 models=model_outputs(self._models, self._window, usable=not self._heart.unreadable),
                 background=None
                 if self._settings.profile == _NO_PROFILE
                 else self._background.assess(measured),
             )
-            events.append(Event(self._now_s, risk))
+        events.append(Event(self._now_s, risk))
 
     def _notes(self) -> list[str]:
         notes = self._readings.notes(self._now_s, self._settings.limits) if self._unreadable() else []

@@ -33,8 +33,8 @@ class Pulse(NamedTuple):
 
 
 class PulseChannel(Feed):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, batch_steps: int) -> None:
+        super().__init__(batch_steps)
         self.recent: deque[Pulse] = deque(maxlen=RECENT_PULSES)
         self._coming: deque[Pulse] = deque()
         self.restart()
@@ -97,8 +97,8 @@ class PulseChannel(Feed):
 
 
 class CuffChannel(Feed):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, batch_steps: int) -> None:
+        super().__init__(batch_steps)
         self._results: deque[tuple[float, CuffReading | CuffRefusal]] = deque()
         self.restart()
 

@@ -13,8 +13,9 @@ POLARITY_LEARNT_S = 2.7
 
 
 class PulseRules:
-    def __init__(self, channel: PulseChannel) -> None:
+    def __init__(self, channel: PulseChannel, limits: Limits) -> None:
         self.channel = channel
+        self.rates = RateRules(limits)
         self.usable = False
         self.findings: list[Finding] = []
         self.jumps: deque[bool] = deque(maxlen=JUMPS_COUNTED)
@@ -24,7 +25,7 @@ class PulseRules:
     def is_irregular(self) -> bool:
         return sum(self.jumps) >= max(3, IRREGULAR_FROM * len(self.jumps))
 
-    def step(self, time_s: float, limits: Limits) -> list[Pulse]:
+    def step(self, time_s: float) -> list[Pulse]:
         """Take in the pulses that are known when the ECG analysis has reached `time_s`."""
         new: list[Pulse] = []
         while time_s >= self.channel.origin_s + POLARITY_LEARNT_S and (
@@ -34,7 +35,7 @@ class PulseRules:
             if pulse.steady:
                 self._steady_s, recent = pulse.time_s, self.channel.recent
                 self.jumps.append(abs(pulse.interval_s / recent[-2].interval_s - 1) > JUMP_SHARE)
-                self.findings = RateRules(limits).findings(recent)
+                self.findings = self.rates.findings(recent)
                 if len(self.jumps) >= JUMPS_COUNTED // 2 and self.is_irregular:
                     self.findings.append(Finding.of(IRREGULAR_PULSE, pulse.time_s, pulse.time_s))
         self.usable = self._steady_s > 0 and time_s - self._steady_s < ASYSTOLE_S

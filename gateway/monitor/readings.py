@@ -9,6 +9,7 @@ from pulsegate.gateway.protocol.reasons import ABSENT, MOVEMENT
 from pulsegate.gateway.risk import Finding, Limits, OxygenReadings, PressureReadings
 from pulsegate.gateway.risk.bands import news2_at_least
 from pulsegate.gateway.risk.presence import Presence
+from pulsegate.gateway.risk.pressure import PressureMemory
 from pulsegate.models.signal.oscillometry import CuffRefusal
 from pulsegate.sensors.chunks import Distance, Movement, Oxygen, Pressure
 
@@ -21,11 +22,18 @@ class Readings:
         self._coming: list[tuple[float, int, Pressure | Oxygen | Distance | Movement]] = []
         self._order = count()
         self._refused_s = 0.0
+        self.has_sources = cuff is not None
+        """Until it has, there is nothing for `step` to do."""
         self.refusal: CuffRefusal | None = None
         """Why the last inflation of the cuff gave no reading."""
 
     def add(self, reading: Pressure | Oxygen | Distance | Movement) -> None:
+        self.has_sources = True
         heapq.heappush(self._coming, (reading.time_s, next(self._order), reading))
+
+    def recall(self, pressure: PressureMemory, ago_s: float, with_latest: bool) -> None:
+        self.has_sources = True
+        self._pressure.recall(pressure, ago_s, with_latest)
 
     def step(self, until_s: float, now_s: float, limits: Limits, is_pulse_steady: bool) -> list[Finding]:
         while self._coming and self._coming[0][0] <= until_s:

@@ -38,7 +38,7 @@ class RhythmRules:
         self._ectopic = self._blocked_steps = 0
         self._ectopy_start_s: float | None = None
         self._run: Run | None = None
-        self._is_vt = False
+        self._is_vt = self._is_af = False
         self._long_runs_s: deque[float] = deque(maxlen=thresholds.RECURRENT_RUNS - 1)
         self._time_s = self._disorganised_s = 0.0
         self.reconfigure(limits)
@@ -49,8 +49,9 @@ class RhythmRules:
     def add(self, beat: EcgBeat) -> EcgBeat:
         """Take one beat of the coming step, and return it with the class that its run gives it."""
         beat = self._atrial.follow(beat)
-        was_af = any(finding.reason == reasons.AF for finding in self._by_beats)
-        is_couplet = self.beats and self.beats[-1].beat_class == beat.beat_class == BeatClass.V
+        is_couplet = (
+            beat.beat_class == BeatClass.V and self.beats and self.beats[-1].beat_class == BeatClass.V
+        )
         self.unbroken_beats = self.unbroken_beats + 1 if beat.interval_s > 0 and not is_couplet else 0
         self.beats.append(beat)
         run = self._atrial.finding
@@ -63,9 +64,11 @@ class RhythmRules:
             found.append(
                 Finding(reasons.SVT, reasons.TABLE[reasons.SVT].level, beat.time_s - RECENT_S, beat.time_s)
             )
-        goes_on = was_af and beat.af_probability > thresholds.AF_GOES_ON
-        if goes_on or (beat.trusted and beat.af_probability > thresholds.AF_BEGINS):
-            found.append(Finding.of(reasons.AF, *[beat.time_s - thresholds.AF_LAG_S] * 2))
+        goes_on = self._is_af and beat.af_probability > thresholds.AF_GOES_ON
+        self._is_af = goes_on or (beat.trusted and beat.af_probability > thresholds.AF_BEGINS)
+        if self._is_af:
+            seen_s = beat.time_s - thresholds.AF_LAG_S
+            found.append(Finding.of(reasons.AF, seen_s, seen_s))
         self._by_beats = found + self._frequent_ectopy(beat)
         return beat
 
@@ -75,12 +78,13 @@ class RhythmRules:
         """What holds at this time, once the step's beats have been added."""
         self._time_s, self.suspect = time_s, None
         if self._by_beats and time_s - self.beats[-1].time_s > thresholds.PAUSE_S:
-            self._by_beats = []
+            self._by_beats, self._is_af = [], False
         if block.vt_vf > thresholds.POSSIBLE:
             self._disorganised_s = time_s
-            self.unbroken_beats *= block.vt_vf < thresholds.LIKELY
+            if block.vt_vf >= thresholds.LIKELY:
+                self.unbroken_beats = 0
         self.has_pulse_only = False
-        found = list(self._by_beats)
+        found = self._by_beats.copy()
         if judge.pause_s >= thresholds.PAUSE_S or judge.silence_s >= thresholds.PAUSE_S:
             found += self._silence(time_s, judge)
         if block.blocked_p > thresholds.BLOCKED_P_FROM or self._blocked_steps:
@@ -187,7 +191,10 @@ class RhythmRules:
             self._ectopic += classed[-1][1]
             while classed[0][0] < beat.time_s - thresholds.ECTOPY_SPAN_S:
                 self._ectopic -= classed.popleft()[1]
-        if self._ectopic < max(thresholds.MIN_ECTOPIC_BEATS, self._ectopy_percent * len(classed) / 100):
+        if (
+            self._ectopic < thresholds.MIN_ECTOPIC_BEATS
+            or self._ectopic < self._ectopy_percent * len(classed) / 100
+        ):
             self._ectopy_start_s = None
             return []
         self._ectopy_start_s = self._ectopy_start_s or next(

@@ -31,6 +31,9 @@ class SignalJudge:
         self.lost: Unreadable | None = reasons.WARMING_UP
         """Why the ECG cannot be relied on, at the time that the analysis has reached."""
         self._problem: Unreadable | None = None
+        self.is_step_clean = True
+        self.is_step_missing = False
+        """Whether a fault of the sensor took the latest analysed step."""
         self.silence_s = 0.0
         """How long the heart has been seen not to beat."""
         self.pause_s = self.pause_end_s = 0.0
@@ -44,15 +47,6 @@ class SignalJudge:
         """Of the first steps of the present silence in which nothing could have hidden a beat."""
         self._fault_score = self._problem_score = 0
         self._qrs_height = self._baseline = self._usual_hum = self._widest_swing = 0.0
-
-    @property
-    def is_step_clean(self) -> bool:
-        return self._problem is None
-
-    @property
-    def is_step_missing(self) -> bool:
-        """Whether a fault of the sensor took the latest analysed step."""
-        return self._problem is not None and self._problem not in DISTURBANCES
 
     def counts(self, beat: EcgBeat, block: EcgBlock) -> bool:
         """False for what is more likely a P wave in a silence than a beat."""
@@ -88,14 +82,20 @@ class SignalJudge:
         if block.vt_vf >= 0.5 and not problem:
             self._evidence_s, self.silence_s = time_s, 0.0
         else:
-            overdue = time_s - self._last_beat_s > thresholds.OVERDUE_S
+            since_beat_s = time_s - self._last_beat_s
+            overdue = since_beat_s > thresholds.OVERDUE_S
             if not problem and (block.noise > 0.5 or overdue):
                 problem = self._dropout(block) or self._disturbance(then, block, overdue, mv_per_unit)
-            change_s = -2 * STEP_S if problem else STEP_S
-            self.silence_s = max(0.0, min(self.silence_s + change_s, time_s - self._last_beat_s))
+            silence_s = self.silence_s + (-2 * STEP_S if problem else STEP_S)
+            silence_s = (
+                silence_s if silence_s < since_beat_s else since_beat_s
+            )  # `min` is slow for each step.
+            self.silence_s = silence_s if silence_s > 0 else 0.0
             if self.silence_s >= 3 and not problem:
                 self._evidence_s = time_s
-        self._problem = problem
+        if problem is not self._problem:
+            self._problem, self.is_step_clean = problem, problem is None
+            self.is_step_missing = problem is not None and problem not in DISTURBANCES
         if problem == reasons.LEADS_OFF:
             self._still_swings = []  # The electrodes may come back in another place.
         elif self.silence_s > thresholds.OVERDUE_S and len(self._still_swings) < thresholds.STILL_STEPS:

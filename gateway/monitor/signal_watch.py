@@ -33,6 +33,7 @@ class SignalWatch:
     def step(
         self, unreadable: Unreadable | None, now_s: float, has_had_samples: bool, unsettled_s: float
     ) -> list[Finding]:
+        """A readable step with no debt changes nothing, and may be left out."""
         if not unreadable:
             self._is_lost, self.debt_s = False, max(0.0, self.debt_s - SIGNAL_REPAYS * STEP_S)
             return []

@@ -28,7 +28,7 @@ class PressureReadings:
 
     def __init__(self) -> None:
         self.latest: Pressure | None = None
-        self._was_severe = self._is_fresh = self._is_awaited = False
+        self._was_severe = self._is_fresh = False
         self._systolics_mmhg: deque[float] = deque(maxlen=USUAL_READINGS)
         self._diastolics_mmhg: deque[float] = deque(maxlen=USUAL_READINGS)
 
@@ -54,8 +54,6 @@ class PressureReadings:
 
     def step(self, now_s: float, limits: Limits) -> list[Finding]:
         latest = self.latest
-        # An alarm can outlive its reading over a restart, and then waits as long as that could count.
-        self._is_awaited = latest is None and now_s <= limits.pressure_expiry_s
         if latest is None:
             return []
         self._is_fresh = now_s - latest.time_s <= limits.pressure_expiry_s
@@ -74,10 +72,12 @@ class PressureReadings:
             found.append(PRESSURE_HIGH)
         return [Finding.of(reason, latest.time_s, now_s) for reason in found]
 
-    def sight(self, reason: str) -> Sight:
+    def sight(self, reason: str, now_s: float, limits: Limits) -> Sight:
         if reason == PRESSURE_SEVERE:
             return Sight.RULED_OUT if self.latest and not self._was_severe else Sight.NONE
-        return Sight.RULED_OUT if self._is_fresh else Sight.UNSURE if self._is_awaited else Sight.NONE
+        # An alarm can outlive its reading over a restart, and then waits as long as that could count.
+        is_awaited = self.latest is None and now_s <= limits.pressure_expiry_s
+        return Sight.RULED_OUT if self._is_fresh else Sight.UNSURE if is_awaited else Sight.NONE
 
     def vitals(self, now_s: float) -> dict[str, Any]:
         if not (fresh := self.fresh):

@@ -72,7 +72,7 @@ class Beats(NamedTuple):
             correlation_of(self.features[:, FEATURES.index("like_last")]),
             self.is_usual,
         )
-        return map(EcgBeat._make, zip(*(column.tolist() for column in columns), strict=True))
+        return map(EcgBeat, *(column.tolist() for column in columns))
 
 
 NO_BEATS = Beats(

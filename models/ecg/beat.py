@@ -1,9 +1,9 @@
 """One beat, as the rhythm rules see it."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 
-class EcgBeat(NamedTuple):
+class EcgBeat(Struct, frozen=True, gc=False):
     time_s: float
     beat_class: int
     trusted: bool

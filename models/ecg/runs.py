@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pulsegate.models.ecg.beat import EcgBeat
 from pulsegate.models.signal.resample import BLOCK_S
@@ -66,7 +67,8 @@ class VentricularRuns:
         for beat in beats:
             self._count_usual(beat)
             self._follow(beat)
-            row_evidence = max(row_evidence, self._row_evidence())
+            if len(self._row) >= SHORTEST_RUN_BEATS:
+                row_evidence = max(row_evidence, self._row_evidence())
         if self._usual_beats >= SHORTEST_RUN_BEATS and time_s - self._usual_s < RUN_INTERVAL_S:
             score = 0.0  # The QRS was this wide all along.
         if self._row and time_s - self._row[-1].time_s > BREAK_S:
@@ -103,8 +105,8 @@ class VentricularRuns:
         row = self._row
         if row and beat.time_s - row[-1].time_s > BREAK_S:
             row.clear()
-        if self._is_more_of_the_same(beat):
-            beat = beat._replace(v_probability=max(beat.v_probability, row[-1].v_probability))
+        if self.run and self.run.is_urgent and self._is_more_of_the_same(beat):
+            beat = replace(beat, v_probability=max(beat.v_probability, row[-1].v_probability))
         if beat.v_probability <= self._thresholds.each_beat or beat.is_usual:
             row.clear()
             self._normal_beats += beat.trusted
@@ -116,7 +118,7 @@ class VentricularRuns:
 
     def _is_more_of_the_same(self, beat: EcgBeat) -> bool:
         """The networks forget what came before a long VT. It goes on until its pace or shape changes."""
-        if not (self.run and self.run.is_urgent and len(self._row) == self._row.maxlen):
+        if len(self._row) != self._row.maxlen:
             return False
         pace = (beat.time_s - self._row[-1].time_s) / self._row_interval_s()
         return beat.like_last > SAME_SHAPE and abs(pace - 1) < SAME_PACE
