@@ -1,15 +1,17 @@
 """Describes each beat by its timing, and by how it differs from this person's recent normal beats."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pulsegate.common.arrays import Floats
+from pulsegate.common.arrays import Floats, Ints
 from pulsegate.models.ecg.frames import Detections, Mark, sigmoid
 from pulsegate.models.signal import conditioning
-from pulsegate.models.signal.buffer import History, sliding
+from pulsegate.models.signal.buffer import History, sliding, sliding_rows
+from pulsegate.models.signal.rows import or_else, quantiles, steps, total
 
 NEXT_BEAT_LIMIT_S = 0.72
 """The look-ahead reaches this far past a beat."""
@@ -56,18 +58,41 @@ class Described(NamedTuple):
     """One row of samples for each beat, wide enough for a ventricular one."""
 
 
+class _Parts(NamedTuple):
+    """Matrices that cut the `PARTS_S` out of beats, so that all parts are compared at once."""
+
+    first: int
+    length: int
+    """Of a beat, in samples from its QRS."""
+    qrs: slice
+    wide: slice
+    levelled: Floats
+    """Gives the parts side by side, each without its offset and slope."""
+    sums: Floats
+    """Sums each of those."""
+    widths: Ints
+
+
+@lru_cache
+def _parts(rate_hz: float) -> _Parts:
+    first, last = -round(BEFORE_S * rate_hz), round(AFTER_S * rate_hz)
+    spans = [slice(*(edge - first for edge in edges(part, rate_hz))) for part in PARTS_S]
+    cuts = [level(np.eye(last - first)[:, span]) for span in spans]
+    widths = np.array([cut.shape[1] for cut in cuts])
+    sums = np.repeat(np.eye(len(cuts)), widths, axis=0)
+    return _Parts(first, last - first, spans[1], spans[2], np.hstack(cuts), sums, widths)
+
+
 class BeatDescriber:
     """Holds each detection back until the look-ahead has passed it."""
 
     def __init__(self, rate_hz: float) -> None:
-        self._rate_hz = rate_hz
+        self._rate_hz, self._parts = rate_hz, _parts(rate_hz)
         kept = round(3.2 * rate_hz)
         self._signal, self._missing_s = History.filled(kept), History.filled(kept)
         self._first_sample = -kept
-        self._span = np.arange(-round(BEFORE_S * rate_hz), round(AFTER_S * rate_hz))
-        self._parts = [slice(*(edge - self._span[0] for edge in edges(part, rate_hz))) for part in PARTS_S]
         self._waiting = np.empty((0, 5 + len(Mark)))
-        self._shapes = History(TEMPLATE_BEATS, np.zeros((TEMPLATE_BEATS, len(self._span))))
+        self._shapes = History(TEMPLATE_BEATS, np.zeros((TEMPLATE_BEATS, self._parts.length)))
         self._weights = History.filled(TEMPLATE_BEATS)
         self._intervals_s = History.filled(TEMPLATE_BEATS, np.nan)
         self._distances = History(TEMPLATE_BEATS, np.full((TEMPLATE_BEATS, 3), np.nan))
@@ -82,126 +107,113 @@ class BeatDescriber:
         first_sample = self._first_sample
         self._first_sample += len(missing)
         if len(found.time_s):
-            self._waiting = np.vstack([self._waiting, np.column_stack(found)])
-        count = int(np.searchsorted(self._waiting[:, 0], until_s))
+            self._waiting = np.concatenate([self._waiting, np.column_stack(found)])
+        count = int(self._waiting[:, 0].searchsorted(until_s))
         if not count:
             return None
-        next_s = np.append(self._waiting[1:, 0], np.inf)[:count]
-        rows, self._waiting = self._waiting[:count], self._waiting[count:]
-        time_s, probability, logits, marks = rows[:, 0], rows[:, 1], rows[:, 2:5], rows[:, 5:]
+        next_s = np.concatenate([self._waiting[1:, 0], [np.inf]])[:count]
+        rows, self._waiting = self._waiting[:count].T, self._waiting[count:]
+        time_s, probability, logits, marks = rows[0], rows[1], rows[2:5], rows[5:]
         at, share = np.divmod((time_s + conditioning.DELAY_S) * self._rate_hz - first_sample, 1)
         at = at.astype(int)
-        nearby = sliding(signal, len(self._span) + 1)[at + self._span[0]]
-        shapes = nearby[:, :-1] + share[:, None] * np.diff(nearby, axis=1)
+        nearby = sliding(signal, self._parts.length + 1)[at + self._parts.first]
+        shapes = nearby[:, :-1] + share[:, None] * steps(nearby)
 
-        against_n = logits[:, 1:] - logits[:, :1]
-        normal = 1 / (1 + np.exp(against_n.clip(max=30)).sum(axis=1))
-        weights = self._weights.extend(normal**2 * probability * sigmoid(-marks[:, Mark.NOISE]) + 0.003)
+        against_n = logits[1:] - logits[0]
+        normal = 1 / (1 + np.exp(np.minimum(against_n, 30)).sum(axis=0))
+        weights = self._weights.extend(normal**2 * probability * sigmoid(-marks[Mark.NOISE]) + 0.003)
         past_weights = sliding(weights[:-1], TEMPLATE_BEATS)
-        beats = np.hstack([self._last, [time_s, missing_s[at]]])
+        beats = np.concatenate([self._last, [time_s, missing_s[at]]], axis=1)
         self._last = beats[:, -1:]
-        interval_s, lost_s = np.diff(beats)
+        interval_s, lost_s = steps(beats)
         logs = np.log(self._intervals_s.extend(np.where(lost_s < 0.1, interval_s, np.nan)))
         own, past = logs[TEMPLATE_BEATS:], sliding(logs[:-1], TEMPLATE_BEATS)
         longest = quantiles(past, (0.92,))[0]
-        regularity = quantiles(np.abs(np.diff(past, axis=1)), (0.4,))[0] + 0.008
+        regularity = quantiles(sliding(np.abs(steps(logs[:-1])), TEMPLATE_BEATS - 1), (0.4,))[0] + 0.008
         # The beats that came latest are the likeliest to be the sinus node's, even where they are the fewest.
-        lateness = np.nan_to_num(np.exp(6 * np.minimum(past - longest[:, None], 0)), nan=0.01)
+        lateness = or_else(np.exp(6 * np.minimum(past - longest[:, None], 0)), 0.01)
         height, shape_columns, group_columns = self._compare_shapes(shapes, past_weights, lateness)
+        marks = (marks / 4).clip(-3, 3)
         columns = [
-            *(against_n.T / 4).clip(-3, 3),
+            *(against_n / 4).clip(-3, 3),
             np.log(probability / (1.0001 - probability)) / 4,
-            *(marks[:, [Mark.AF, Mark.NOISE, Mark.VT_VF]].T / 4).clip(-3, 3),
-            np.sqrt(past_weights.mean(axis=1)),
+            *(marks[Mark.AF], marks[Mark.NOISE], marks[Mark.VT_VF]),
+            np.sqrt(past_weights.sum(axis=1) / TEMPLATE_BEATS),
             *_compare_timing(own, past, next_s - time_s, past_weights),
             *shape_columns,
-            *(marks[:, [Mark.STANDSTILL, Mark.SINUS, Mark.BLOCKED_P]].T / 4).clip(-3, 3),
+            *(marks[Mark.STANDSTILL], marks[Mark.SINUS], marks[Mark.BLOCKED_P]),
             np.log(regularity) + 3,
             np.arcsinh((own - past[:, -1]) / regularity) / 1.5,
             3 * (own - longest),
             *group_columns,
         ]
-        features = np.array(columns, np.float32).T
-        features = np.where(np.isnan(features), 0, features.clip(-4, 4))
-        return Described(time_s, height, missing_s[at], features, level(shapes[:, self._parts[2]]))
+        features = np.array(columns, np.float32).clip(-4, 4)
+        features[np.isnan(features)] = 0
+        return Described(time_s, height, missing_s[at], features.T, level(shapes[:, self._parts.wide]))
 
     def _compare_shapes(
         self, shapes: Floats, past_weights: Floats, lateness: Floats
     ) -> tuple[Floats, list[Floats], list[Floats]]:
-        _, qrs, wide, _ = self._parts
-        height = np.ptp(shapes[:, qrs], axis=1) + 1e-30
-        joined = self._shapes.extend(np.hstack([shapes[:, :-1] / height[:, None], np.log(height)[:, None]]))
-        past = np.lib.stride_tricks.sliding_window_view(joined[:-1], TEMPLATE_BEATS, axis=0)
-        shares = past_weights / _nan_if_zero(past_weights.sum(axis=1))[:, None]
-        template = (past @ shares[:, :, None])[:, :, 0]
-        parts = [(level(joined[:, part]), level(template[:, part])) for part in self._parts]
-        own_norms = [_norm(beats) for beats, _ in parts]
-        likeness, distance, size = [], [], []
-        for (beats, usual), norms in zip(parts, own_norms, strict=True):
-            own, own_norm, usual_norm = beats[TEMPLATE_BEATS:], norms[TEMPLATE_BEATS:], _norm(usual)
-            likeness.append(_unlikeness(own, usual, own_norm * usual_norm))
-            distance.append(np.log(_norm(own - usual) / np.sqrt(own.shape[1]) + 0.005) + 3)
-            size.append(np.log((own_norm + 0.02) / (usual_norm + 0.02)))
-
-        def like_earlier(part: int, back: int) -> Floats:
-            beats, norms, earlier = parts[part][0], own_norms[part], slice(TEMPLATE_BEATS - back, -back)
-            return _unlikeness(
-                beats[TEMPLATE_BEATS:], beats[earlier], norms[TEMPLATE_BEATS:] * norms[earlier]
-            )
-
-        p_waves, p_norms, p_norm = parts[0][0], own_norms[0], _norm(parts[0][1])
-        past_p = np.lib.stride_tricks.sliding_window_view(p_waves[:-1], TEMPLATE_BEATS, axis=0)
-        groups = np.stack([lateness, 1.01 - lateness], axis=2)
-        groups /= groups.sum(axis=1, keepdims=True)
-        late, early = np.moveaxis(past_p @ groups, 2, 0)
-        own_p, own_p_norm = p_waves[TEMPLATE_BEATS:], p_norms[TEMPLATE_BEATS:]
-        distances = self._distances.extend(np.array(distance[:3]).T)
+        """Against three means of the past beats: the normal ones, the late ones and the early ones."""
+        parts, new, p = self._parts, slice(TEMPLATE_BEATS, None), slice(self._parts.widths[0])
+        height = np.ptp(shapes[:, parts.qrs], axis=1) + 1e-30
+        scaled = shapes / height[:, None]
+        scaled[:, -1] = np.log(height)  # No part reaches the last sample.
+        joined = self._shapes.extend(scaled)
+        shares = np.array([past_weights, lateness, 1.01 - lateness])
+        shares /= _nan_if_zero(shares.sum(axis=2, keepdims=True))
+        means = shares.swapaxes(0, 1) @ sliding_rows(joined[:-1], TEMPLATE_BEATS)
+        template = means[:, 0]
+        beats, usual = joined @ parts.levelled, template @ parts.levelled
+        own = beats[new]
+        late, early = means[:, 1:].swapaxes(0, 1) @ parts.levelled[:, p]
+        norms, usual_norms, apart = (
+            np.sqrt(rows**2 @ parts.sums).T + 1e-9 for rows in (beats, usual, own - usual)
+        )
+        own_norms = norms[:, new]
+        likeness = _unlikeness((own * usual @ parts.sums).T, own_norms * usual_norms)
+        like_last, like_second_last = (
+            _unlikeness((own * beats[earlier] @ parts.sums).T, own_norms * norms[:, earlier])
+            for earlier in (slice(TEMPLATE_BEATS - back, -back) for back in (1, 2))
+        )
+        distance = np.log(apart / np.sqrt(parts.widths)[:, None] + 0.005) + 3
+        distances = self._distances.extend(distance[:3].T).T.copy()
+        usual_distances = quantiles(sliding(distances, TEMPLATE_BEATS)[:, :-1], (0.4,))[0]
+        own_p, own_p_norm, p_norm, late_norm = own[:, p], own_norms[0], usual_norms[0], _norm(late)
+        past_p_norms = np.vecdot(sliding(norms[0, :-1].copy(), TEMPLATE_BEATS), shares[:2])
         by_group = [
-            _unlikeness(own_p, late, own_p_norm * _norm(late)),
-            np.log(_norm(own_p - late) / (own_p_norm + _norm(late)) + 0.02) * 2 + 1.5,
-            2 * _norm(late) / ((sliding(p_norms[:-1], TEMPLATE_BEATS) * groups[:, :, 0]).sum(axis=1) + 1e-9),
-            _unlikeness(own_p, early, own_p_norm * _norm(early)),
-            like_earlier(0, 2),
-            *(
-                column[TEMPLATE_BEATS:] - quantiles(sliding(column[:-1], TEMPLATE_BEATS), (0.4,))[0]
-                for column in distances.T.copy()
-            ),
+            _unlikeness(np.vecdot(own_p, late), own_p_norm * late_norm),
+            np.log(_norm(own_p - late) / (own_p_norm + late_norm) + 0.02) * 2 + 1.5,
+            2 * late_norm / (past_p_norms[1] + 1e-9),
+            _unlikeness(np.vecdot(own_p, early), own_p_norm * _norm(early)),
+            like_second_last[0],
+            *(distance[:3] - usual_distances),
         ]
         against_template = [
-            2 * (joined[TEMPLATE_BEATS:, -1] - template[:, -1]),
-            _width(joined[TEMPLATE_BEATS:, wide]),
-            _width(template[:, wide]),
-            *(like_earlier(2, 1), like_earlier(2, 2), like_earlier(0, 1)),
+            2 * (scaled[:, -1] - template[:, -1]),
+            2 * np.log(own_norms[2] / _norm(steps(scaled[:, parts.wide]))) - 1,
+            2 * np.log(usual_norms[2] / _norm(steps(template[:, parts.wide]))) - 1,
+            *(like_last[2], like_second_last[2], like_last[0]),
             np.log(p_norm + 0.02) + 2,
-            2 * p_norm / (sliding(own_norms[0][:-1], TEMPLATE_BEATS) * shares + 1e-9).sum(axis=1),
+            2 * p_norm / (past_p_norms[0] + TEMPLATE_BEATS * 1e-9),
             *likeness,
             *distance,
-            *size,
+            *np.log((own_norms + 0.02) / (usual_norms + 0.02)),
         ]
         return height, against_template, by_group
 
 
 def _compare_timing(own: Floats, past: Floats, next_s: Floats, past_weights: Floats) -> list[Floats]:
     """`own` and `past` are logarithms of intervals."""
-    known = ~np.isnan(past)
-    weights = past_weights * known
-    normal = (np.where(known, past, 0) * weights).sum(axis=1) / _nan_if_zero(weights.sum(axis=1))
+    normal = total(past * past_weights) / _nan_if_zero(np.vecdot(past_weights, past == past))
     shorter, median, longer = quantiles(past[:, -9:], (0.2, 0.5, 0.8))
     return [
-        ~np.isnan(own) * 1.0,
+        own == own,
         2 * own + 0.5,
         3 * np.log(np.minimum(next_s, NEXT_BEAT_LIMIT_S) / NEXT_BEAT_LIMIT_S),
-        *(5 * (own - other) for other in (past[:, -1], median, normal, longer)),
+        *5 * (own - np.array([past[:, -1], median, normal, longer])),
         np.sqrt(5 * (longer - shorter)),
     ]
-
-
-def quantiles(rows: Floats, shares: tuple[float, ...]) -> Floats:
-    """For each share, the nearest-rank quantile of each row without its NaNs. Far quicker than numpy's."""
-    ordered = np.sort(rows, axis=1)
-    last = np.maximum(np.count_nonzero(~np.isnan(rows), axis=1) - 1, 0)
-    picked: Floats = ordered[np.arange(len(rows)), np.rint(np.multiply.outer(shares, last)).astype(int)]
-    return picked
 
 
 def _nan_if_zero(values: Floats) -> Floats:
@@ -209,28 +221,27 @@ def _nan_if_zero(values: Floats) -> Floats:
 
 
 def _norm(rows: Floats) -> Floats:
-    norms: Floats = np.sqrt(np.einsum("ij,ij->i", rows, rows)) + 1e-9
+    norms: Floats = np.sqrt(np.vecdot(rows, rows)) + 1e-9
     return norms
 
 
 def level(rows: Floats) -> Floats:
     """Without the offset and the slope that baseline wander leaves."""
-    ramp = np.arange(rows.shape[1]) - (rows.shape[1] - 1) / 2
-    basis = np.array([np.full(len(ramp), len(ramp) ** -0.5), ramp / np.sqrt(ramp @ ramp)])
-    levelled: Floats = rows - rows @ basis.T @ basis
-    return levelled
+    return rows @ _leveller(rows.shape[1])
 
 
-def _unlikeness(one: Floats, other: Floats, norms: Floats) -> Floats:
+@lru_cache
+def _leveller(width: int) -> Floats:
+    ramp = np.arange(width) - (width - 1) / 2
+    matrix: Floats = np.eye(width) - 1 / width - np.outer(ramp, ramp) / (ramp @ ramp)
+    return matrix
+
+
+def _unlikeness(products: Floats, norms: Floats) -> Floats:
     """Correlation on a scale that spreads out the values near 1."""
-    spread: Floats = np.log(1.005 - np.einsum("ij,ij->i", one, other) / norms) / 2 + 1
+    spread: Floats = np.log(1.005 - products / norms) / 2 + 1
     return spread
 
 
 def correlation_of(unlikeness: Floats) -> Floats:
     return 1.005 - np.exp(2 * (unlikeness - 1))
-
-
-def _width(rows: Floats) -> Floats:
-    width: Floats = 2 * np.log(_norm(level(rows)) / _norm(np.diff(rows, axis=1))) - 1
-    return width

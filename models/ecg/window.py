@@ -1,14 +1,27 @@
 """Sliding-window statistics of beats and blocks: the vitals, and the input of EHO-RBM."""
 
+from typing import Any
+
 import numpy as np
 
-from pulsegate.common.arrays import Bools, Floats, Ints
+from pulsegate.common.arrays import Floats, Ints
 from pulsegate.models.ecg.analyzer import NO_BEATS, Beats, Scan
-from pulsegate.models.ecg.beat_features import FEATURES, quantiles
+from pulsegate.models.ecg.beat_features import FEATURES
 from pulsegate.models.ecg.frames import BLOCK_DELAY, BeatClass, Mark, sigmoid
 from pulsegate.models.signal.breathing import breaths_per_min
-from pulsegate.models.signal.buffer import History
+from pulsegate.models.signal.buffer import History, sliding_rows
 from pulsegate.models.signal.resample import BLOCK_S
+from pulsegate.models.signal.rows import (
+    correlation,
+    deviation,
+    highest,
+    known,
+    mean,
+    or_else,
+    quantiles,
+    steps,
+    total,
+)
 from pulsegate.models.signal.sinus import sinus_only
 
 WINDOW_S, RECENT_S = 30.0, 10.0
@@ -18,6 +31,8 @@ AF_FROM = 0.5
 SWAYED_FEATURES = ("p_size", "t_size")
 """Breathing sways these, as it does the height and the spacing of beats."""
 SHAPE_FEATURES = ("template_width", "p_height", "p_steadiness", "p_likeness", "wide_likeness", "beat_logit")
+_COLUMNS = [FEATURES.index(name) for name in (*SWAYED_FEATURES, *SHAPE_FEATURES)]
+_RECENT_MARKS = {"af": Mark.AF, "sinus": Mark.SINUS, "blocked_p": Mark.BLOCKED_P}
 
 Statistics = dict[str, Floats]
 """One value for each window, or NaN where it could not be measured."""
@@ -30,7 +45,7 @@ class WindowStatistics:
 
     def push(self, scan: Scan, beats: Beats, last_blocks: Ints) -> Statistics:
         """Statistics of the windows that are complete after each of `last_blocks`, which `scan` holds."""
-        rows = np.hstack([scan.marks, scan.conditioned.band_energy])
+        rows = np.concatenate([scan.marks, scan.conditioned.band_energy], axis=1)
         rows[: max(0, BLOCK_DELAY - scan.first_block)] = np.nan
         rows = self._blocks.extend(rows)
         if len(beats.time_s):
@@ -41,7 +56,9 @@ class WindowStatistics:
         if not len(last_blocks):
             return {}
         end_s = (last_blocks + 1 - BLOCK_DELAY) * BLOCK_S
-        blocks = rows[(last_blocks - scan.first_block + 1)[:, None] + np.arange(WINDOW_BLOCKS)]
+        blocks = (
+            sliding_rows(rows, WINDOW_BLOCKS)[last_blocks - scan.first_block + 1].transpose(2, 0, 1).copy()
+        )
         with np.errstate(invalid="ignore", divide="ignore"):
             return {
                 "span_s": np.minimum(end_s, WINDOW_S),
@@ -50,128 +67,111 @@ class WindowStatistics:
             }
 
 
-def mean(rows: Floats) -> Floats:
-    known = ~np.isnan(rows)
-    means: Floats = np.where(known, rows, 0).sum(axis=1) / known.sum(axis=1)
-    return means
-
-
-def deviation(rows: Floats) -> Floats:
-    """The population standard deviation."""
-    return np.sqrt(mean((rows - mean(rows)[:, None]) ** 2))
-
-
-def correlation(one: Floats, other: Floats) -> Floats:
-    """Pearson's, over the places where both are known; 0 where one is constant."""
-    one, other = one + 0 * other, other + 0 * one
-    covariance = mean((one - mean(one)[:, None]) * (other - mean(other)[:, None]))
-    return covariance / np.maximum(deviation(one) * deviation(other), 1e-12)
-
-
-def _highest(rows: Floats) -> Floats:
-    highest: Floats = np.fmax.reduce(rows, axis=1)
-    return highest
+def _by_window(beats: Beats, end_s: Floats, columns: list[Any]) -> Floats:
+    """Each column of the beats as a table, which has a row for each window and is filled up with NaN."""
+    first, last = beats.time_s.searchsorted([end_s - WINDOW_S, end_s])
+    places = first[:, None] + np.arange(max(3, (last - first).max()))
+    places[places >= last[:, None]] = -1
+    padded = np.full((len(columns), len(beats.time_s) + 1), np.nan)
+    padded[:, :-1] = columns
+    return padded.take(places, axis=1)
 
 
 def _of_beats(beats: Beats, end_s: Floats) -> Statistics:
-    first, last = np.searchsorted(beats.time_s, [end_s - WINDOW_S, end_s])
-    places = first[:, None] + np.arange(max(3, (last - first).max()))
-    places[places >= last[:, None]] = -1
-
-    def table(values: Floats | Bools | Ints) -> Floats:
-        """One row for each window, filled up with NaN."""
-        rows: Floats = np.append(values, np.nan)[places]
-        return rows
-
-    def trusted(values: Floats | Bools | Ints) -> Floats:
-        return table(np.where(beats.trusted, values, np.nan))
-
-    age_s = end_s[:, None] - table(beats.time_s)
-    is_recent = age_s < RECENT_S
-    interval_s, classes, af = table(beats.interval_s), trusted(beats.classes), trusted(beats.af_probability)
-    shortest, short, median, long, longest = quantiles(interval_s, (0, 0.1, 0.5, 0.9, 1))
-    changes = np.abs(np.diff(interval_s)) / median[:, None]
-    normal = classes == BeatClass.N
-    normal_s = np.where(normal[:, 1:] & normal[:, :-1], interval_s[:, 1:], np.nan)
-    steps_ms = np.abs(np.diff(normal_s)) * 1000
-    enough = np.where(np.count_nonzero(~np.isnan(normal_s), axis=1) >= MIN_HRV_INTERVALS, 1, np.nan)
-    sinus_s = sinus_only(np.where(af[:, 1:] < AF_FROM, normal_s, np.nan))
-    sinus_s[(np.count_nonzero(~np.isnan(sinus_s), axis=1) < MIN_HRV_INTERVALS) | (mean(af) >= AF_FROM)] = (
-        np.nan
+    """Like sums are done in one call, since a call costs more than a window's beats do."""
+    of_all = [beats.time_s, beats.interval_s, beats.trusted]
+    of_trusted = [beats.classes, beats.af_probability, np.log(beats.height)]
+    tables = _by_window(
+        beats, end_s, [*of_all, *of_trusted, *beats.class_probabilities.T[1:], *beats.features.T[_COLUMNS]]
     )
-    height = np.where(normal, np.log(table(beats.height)), np.nan)
-    shapes = (table(beats.features[:, FEATURES.index(name)]) for name in SWAYED_FEATURES)
-    swayed = [np.where(normal, values, np.nan)[:, 1:] for values in (height, *shapes)]
-    breaths = breaths_per_min(age_s[:, 1:], np.stack([sinus_s, *swayed], axis=1), 60 / mean(sinus_s))
-    rate_bpm = 60 / mean(interval_s)
+    time_s, interval_s, is_trusted, classes, af, height = tables[:6]
+    tables[3:] *= np.where(is_trusted == 1, 1, np.nan)
+    ectopic, swayed, shapes = tables[6:8], tables[8 : -len(SHAPE_FEATURES)], tables[-len(SHAPE_FEATURES) :]
+    age_s = end_s[:, None] - time_s
+    recent, earlier, normal = np.where(
+        [age_s < RECENT_S, age_s >= RECENT_S, classes == BeatClass.N], 1, np.nan
+    )
+    height, recent_s = height * normal, interval_s * recent
+    mean_s, recent_mean_s, trusted_share, ectopic_share, af_mean, af_recent = mean(
+        np.array([interval_s, recent_s, is_trusted, np.minimum(classes, 1), af, af * recent])
+    )
+    by_share = quantiles(
+        np.array([interval_s, recent_s, interval_s * earlier, af]), (0, 0.1, 0.2, 0.5, 0.7, 0.9, 1)
+    )
+    shortest, short, _, median, _, long, longest = by_share[:, 0]
+    recent_median, earlier_median, af_lowest = by_share[3, 1], by_share[4, 2], by_share[2, 3]
+    changes = np.abs(steps(interval_s)) / median[:, None]
+    median_change, recent_change = np.log(
+        quantiles(np.array([changes, changes * recent[:, 1:]]), (0.5,))[0] + 0.005
+    )
+    interval_deviation_s, height_deviation = deviation(np.array([interval_s, height]))
+    normal_s = interval_s[:, 1:] * normal[:, 1:] * normal[:, :-1]
+    steps_ms = np.abs(steps(normal_s)) * 1000
+    pnn50_percent = mean((steps_ms > 50) + 0 * steps_ms) * 100
+    sinus_s = sinus_only(np.where(af[:, 1:] < AF_FROM, normal_s, np.nan))
+    sinus_s[(known(sinus_s) < MIN_HRV_INTERVALS) | (af_mean >= AF_FROM)] = np.nan
+    sways = np.array([sinus_s, height[:, 1:], *(swayed * normal)[:, :, 1:]]).swapaxes(0, 1)
+    rate_bpm = 60 / mean_s
     statistics = {
         "rate_bpm": rate_bpm,
-        "read_s": np.nansum(interval_s, axis=1),
+        "read_s": total(interval_s),
         "slowness": np.tanh((52 - rate_bpm) / 6),
         "fastness": np.tanh((rate_bpm - 100) / 8),
-        "longest_s": longest.clip(max=5),
-        "silence_s": np.fmin(-_highest(-age_s), np.minimum(end_s, RECENT_S)),
-        "trusted_share": mean(table(beats.trusted)),
-        "variation": np.log(deviation(interval_s) / median + 0.005),
+        "longest_s": np.minimum(longest, 5),
+        "silence_s": np.fmin(-highest(-age_s), np.minimum(end_s, RECENT_S)),
+        "trusted_share": trusted_share,
+        "variation": np.log(interval_deviation_s / median + 0.005),
         "shortest_share": shortest / median,
         "short_share": short / median,
-        "long_share": (long / median).clip(max=2.5),
-        "longest_share": (longest / median).clip(max=3),
-        "median_change": np.log(quantiles(changes, (0.5,))[0] + 0.005),
-        "largest_change": np.log(_highest(changes) + 0.01),
+        "long_share": np.minimum(long / median, 2.5),
+        "longest_share": np.minimum(longest / median, 3),
+        "median_change": median_change,
+        "largest_change": np.log(highest(changes) + 0.01),
         "interval_correlation": correlation(interval_s[:, 1:], interval_s[:, :-1]),
-        "height_deviation": deviation(height).clip(max=1),
+        "height_deviation": np.minimum(height_deviation, 1),
         "sdnn_ms": deviation(sinus_s) * 1000,
-        "rmssd_ms": np.sqrt(mean(np.diff(sinus_s) ** 2)) * 1000,
+        "rmssd_ms": np.sqrt(mean(steps(sinus_s) ** 2)) * 1000,
         # The window model reads this one, also in AF.
-        "pnn50_percent": mean((steps_ms > 50) + 0 * steps_ms) * 100 * enough,
-        "ectopic_percent": mean(trusted(beats.classes != BeatClass.N)) * 100,
-        "breathing_rate_per_min": breaths,
-        "af_mean": mean(af),
-        "af_recent": mean(np.where(is_recent, af, np.nan)),
-        "af_lowest": quantiles(af, (0.2,))[0],
+        "pnn50_percent": np.where(known(normal_s) >= MIN_HRV_INTERVALS, pnn50_percent, np.nan),
+        "ectopic_percent": ectopic_share * 100,
+        "breathing_rate_per_min": breaths_per_min(age_s[:, 1:], sways, 60 / mean(sinus_s)),
+        "af_mean": af_mean,
+        "af_recent": af_recent,
+        "af_lowest": af_lowest,
+        "recent_rate_bpm": 60 / recent_mean_s,
+        "recent_change": recent_change,
+        "speed_up": or_else(np.log(earlier_median / recent_median), 0).clip(-0.8, 0.8),
     }
-    recent_s = np.where(is_recent, interval_s, np.nan)
-    recent_median, earlier_median = (
-        quantiles(recent_s, (0.5,))[0],
-        quantiles(np.where(is_recent, np.nan, interval_s), (0.7,))[0],
-    )
-    statistics |= {
-        "recent_rate_bpm": 60 / mean(recent_s),
-        "recent_change": np.log(quantiles(np.where(is_recent[:, 1:], changes, np.nan), (0.5,))[0] + 0.005),
-        "speed_up": np.nan_to_num(np.log(earlier_median / recent_median)).clip(-0.8, 0.8),
+    of_ectopic = {
+        "mean": np.sqrt(mean(ectopic)),
+        "recent": mean(ectopic * recent),
+        "highest": highest(ectopic),
+        "count": np.log1p(total(ectopic**2)),
     }
-    for kind in (BeatClass.S, BeatClass.V):
-        likely = trusted(beats.class_probabilities[:, kind])
-        statistics[f"{kind.name.lower()}_mean"] = np.sqrt(mean(likely))
-        statistics[f"{kind.name.lower()}_recent"] = mean(np.where(is_recent, likely, np.nan))
-        statistics[f"{kind.name.lower()}_highest"] = _highest(likely)
-        statistics[f"{kind.name.lower()}_count"] = np.log1p(np.nansum(likely**2, axis=1))
-    return statistics | {
-        name: mean(trusted(beats.features[:, FEATURES.index(name)])) for name in SHAPE_FEATURES
-    }
+    for row, kind in enumerate("sv"):
+        statistics |= {f"{kind}_{name}": values[row] for name, values in of_ectopic.items()}
+    return statistics | dict(zip(SHAPE_FEATURES, mean(shapes), strict=True))
 
 
 def _of_blocks(blocks: Floats) -> Statistics:
-    logits = blocks[:, :, : len(Mark)].clip(-12, 12)
-    vt_vf, noise, af, other = (logits[:, :, mark] for mark in (Mark.VT_VF, Mark.NOISE, Mark.AF, Mark.OTHER))
-    recent = {
-        mark.name.lower(): logits[:, -RECENT_BLOCKS:, mark] for mark in (Mark.AF, Mark.SINUS, Mark.BLOCKED_P)
-    }
-    energy = np.nansum(blocks[:, :, len(Mark) :], axis=1)
-    band_shares = np.log(energy / energy.sum(axis=1, keepdims=True) + 1e-3)
+    """`blocks` is by mark or band, window and block."""
+    logits = blocks[: len(Mark)].clip(-12, 12)
+    recent_shares = sigmoid(logits[:, :, -RECENT_BLOCKS:])
+    logit, recent_logit, recent_share = mean(logits), mean(logits[:, :, -RECENT_BLOCKS:]), mean(recent_shares)
+    energy = total(blocks[len(Mark) :])
+    band_shares = np.log(energy / energy.sum(axis=0) + 1e-3)
     return {
-        "vt_vf_recent": mean(sigmoid(vt_vf[:, -RECENT_BLOCKS:])),
-        "vt_vf_highest": _highest(sigmoid(vt_vf[:, -RECENT_BLOCKS:])),
-        "quality": mean(sigmoid(-noise[:, -RECENT_BLOCKS:])),
-        "noise_share": mean(sigmoid(noise)),
-        "noise_logit": mean(noise),
-        "af_logit": mean(af),
-        "other_logit": np.log(mean(np.exp(other))),
-        "other_mean": mean(other),
-        "sinus_logit": mean(logits[:, :, Mark.SINUS]),
-        "blocked_p_highest": _highest(logits[:, :, Mark.BLOCKED_P]),
-        **{f"{name}_recent_logit": mean(rows) for name, rows in recent.items()},
-        **{f"{name}_recent_share": mean(sigmoid(rows)) for name, rows in recent.items()},
-        **{f"band_{number}": shares for number, shares in enumerate(band_shares.T)},
+        "vt_vf_recent": recent_share[Mark.VT_VF],
+        "vt_vf_highest": highest(recent_shares[Mark.VT_VF]),
+        "quality": 1 - recent_share[Mark.NOISE],
+        "noise_share": mean(sigmoid(logits[Mark.NOISE])),
+        "noise_logit": logit[Mark.NOISE],
+        "af_logit": logit[Mark.AF],
+        "other_logit": np.log(mean(np.exp(logits[Mark.OTHER]))),
+        "other_mean": logit[Mark.OTHER],
+        "sinus_logit": logit[Mark.SINUS],
+        "blocked_p_highest": highest(logits[Mark.BLOCKED_P]),
+        **{f"{name}_recent_logit": recent_logit[mark] for name, mark in _RECENT_MARKS.items()},
+        **{f"{name}_recent_share": recent_share[mark] for name, mark in _RECENT_MARKS.items()},
+        **{f"band_{number}": shares for number, shares in enumerate(band_shares)},
     }

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pulsegate.common.arrays import Floats
+from pulsegate.models.signal.rows import known, or_else, total
 
 RATES_PER_MIN = np.arange(4, 42.1, 0.5, dtype=np.float32)
 GIVEN_PER_MIN = (8, 40)
@@ -18,13 +19,11 @@ def breaths_per_min(times_s: Floats, measures: Floats, heart_bpm: Floats) -> Flo
 
     `times_s` is by window and beat, and `measures` by window, measure and beat. NaN marks what is unknown.
     """
-    known = ~np.isnan(measures)
-    counts = np.count_nonzero(known, axis=2)[:, :, None]
-    means = np.where(known, measures, 0).sum(axis=2, keepdims=True) / np.maximum(counts, 1)
-    sway = np.where(known, measures - means, 0).astype(np.float32)
-    angles = np.nan_to_num(times_s).astype(np.float32)[:, :, None] * (
-        RATES_PER_MIN * np.float32(2 * np.pi / 60)
-    )
+    counts = known(measures)[:, :, None]
+    if not (counts >= FEWEST_BEATS).any():
+        return np.full(len(measures), np.nan)
+    sway = or_else(measures - total(measures)[:, :, None] / np.maximum(counts, 1), 0).astype(np.float32)
+    angles = or_else(times_s, 0).astype(np.float32)[:, :, None] * (RATES_PER_MIN * np.float32(2 * np.pi / 60))
     power = (sway @ np.cos(angles)) ** 2 + (sway @ np.sin(angles)) ** 2
     explained = 2 * power / ((sway**2).sum(axis=2, keepdims=True) * counts + 1e-12) * (counts >= FEWEST_BEATS)
     # The beats are the samples, so they can't show more than half their own rate.

@@ -28,6 +28,13 @@ class History:
 
 
 def sliding(values: NDArray[Any], width: int, step: int = 1) -> NDArray[Any]:
-    """Windows over a contiguous 1-D array, as a view. It costs a tenth of `sliding_window_view` a call."""
-    count = (len(values) - width) // step + 1
-    return np.ndarray((count, width), values.dtype, values, strides=(step * values.itemsize, values.itemsize))
+    """Windows along the last axis of a contiguous array, as a view. A tenth of `sliding_window_view` a call."""
+    count, size = (values.shape[-1] - width) // step + 1, values.itemsize
+    strides = (*values.strides[:-1], step * size, size)
+    return np.ndarray((*values.shape[:-1], count, width), values.dtype, values, strides=strides)
+
+
+def sliding_rows(rows: NDArray[Any], height: int) -> NDArray[Any]:
+    """Each `height` successive rows of a contiguous table, as a view."""
+    width = rows.shape[1]
+    return sliding(rows.reshape(-1), height * width, width).reshape(-1, height, width)

@@ -1,9 +1,10 @@
 """Which intervals between beats are the sinus node's own. The numbers were chosen on MIT-BIH's DS1."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from pulsegate.common.arrays import Floats
+from pulsegate.models.signal.buffer import sliding
+from pulsegate.models.signal.rows import at_ranks, known, or_else
 
 LONGEST_S = 2.5
 """A longer interval is a pause."""
@@ -28,10 +29,11 @@ def sinus_only(intervals_s: Floats) -> Floats:
     if not intervals_s.shape[-1]:
         return intervals_s
     usual_s = _running_median(intervals_s, USUAL_NEIGHBOURS)
-    before_s, after_s = np.moveaxis(_neighbourhoods(intervals_s, 1)[..., ::2], -1, 0)
+    padded_s = _padded(intervals_s, 1)
+    before_s, after_s = padded_s[..., :-2], padded_s[..., 2:]
     step = _running_median(np.abs(intervals_s - before_s) / usual_s, STEP_NEIGHBOURS, stride=10)
-    sudden = np.clip(SUDDEN_STEPS * np.nan_to_num(step), *SUDDEN_SHARES)
-    neighbours_s = [np.where(np.isnan(side_s), usual_s, side_s) for side_s in (before_s, after_s)]
+    sudden = np.minimum(np.fmax(SUDDEN_STEPS * step, SUDDEN_SHARES[0]), SUDDEN_SHARES[1])
+    neighbours_s = or_else(before_s, usual_s), or_else(after_s, usual_s)
     is_early = intervals_s < (1 - sudden) * np.minimum(*neighbours_s)
     is_late = intervals_s > (1 + 2 * sudden) * np.maximum(*neighbours_s)
     is_far = (intervals_s < SHORTEST_SHARE * usual_s) | (intervals_s > LONGEST_SHARE * usual_s)
@@ -40,18 +42,19 @@ def sinus_only(intervals_s: Floats) -> Floats:
     return np.where(is_false, np.nan, intervals_s)
 
 
-def _neighbourhoods(values: Floats, reach: int) -> Floats:
-    edge = np.full((*values.shape[:-1], reach), np.nan)
-    return sliding_window_view(np.concatenate([edge, values, edge], axis=-1), 2 * reach + 1, axis=-1)
+def _padded(values: Floats, reach: int) -> Floats:
+    padded = np.full((*values.shape[:-1], values.shape[-1] + 2 * reach), np.nan)
+    padded[..., reach:-reach] = values
+    return padded
 
 
 def _running_median(values: Floats, reach: int, stride: int = 1) -> Floats:
-    """Without the NaNs, and worked out at every `stride`th place. Far quicker than numpy's."""
-    around = _neighbourhoods(values, reach)[..., ::stride, :]
-    medians = np.empty(around.shape[:-1], around.dtype)
+    """Without the NaNs, and worked out at every `stride`th place."""
+    around = sliding(_padded(values, reach), 2 * reach + 1, stride)
+    medians = np.empty(around.shape[:-1])
     for first in range(0, around.shape[-2], SORTED_AT_ONCE):
         part = slice(first, first + SORTED_AT_ONCE)
-        ordered = np.sort(around[..., part, :], axis=-1)
-        middle = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True) // 2
-        medians[..., part] = np.take_along_axis(ordered, middle, axis=-1)[..., 0]
-    return np.repeat(medians, stride, axis=-1)[..., : values.shape[-1]]
+        ordered = around[..., part, :].copy()
+        ordered.sort()
+        medians[..., part] = at_ranks(ordered, known(ordered) // 2)
+    return medians.repeat(stride, axis=-1)[..., : values.shape[-1]]

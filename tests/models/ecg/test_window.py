@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from pulsegate.models.ecg.beat_features import quantiles
-from pulsegate.models.ecg.window import correlation, deviation, mean
+from pulsegate.models.signal.rows import correlation, deviation, mean, quantiles
 
 ROWS = np.array([[1.0, 2, 4, np.nan, 9], [5, 5, 5, 5, np.nan]])
 
