@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from pulsegate.analysis.clock import DAY_S, HOUR_S, Clock
-from pulsegate.analysis.result import Analysis, Beats, BloodPressure, EpisodeSpan, RiskChange, Stretch
+from pulsegate.analysis.result import Analysis, Beats, BloodPressure, EpisodeSpan, Period, RiskChange, Stretch
 from pulsegate.analysis.series import Series
 from pulsegate.analysis.timeline import Timeline
 from pulsegate.gateway.monitor import Beat, Episode, Event, Models, Summary
@@ -124,8 +124,10 @@ def sum_up(analysis: Analysis) -> Timeline:
     analysis.episodes = list(map(timeline.with_rates, analysis.episodes))
     analysis.summary, analysis.hrv = timeline.summary(), timeline.hrv()
     analysis.days, analysis.hours = (
-        timeline.periods(clock.edges_s(analysis.start_s, analysis.end_s, step_s))
-        for step_s in (DAY_S, HOUR_S)
+        [Period(edges_s[0], edges_s[1], analysis.summary, analysis.hrv)]
+        if len(edges_s) == 2
+        else timeline.periods(edges_s)
+        for edges_s in (clock.edges_s(analysis.start_s, analysis.end_s, step_s) for step_s in (DAY_S, HOUR_S))
     )
     if len(analysis.recorded) > 1:
         analysis.heart_rate_bpm = analysis.summary.mean_rate_bpm

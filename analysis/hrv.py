@@ -4,6 +4,7 @@ import numpy as np
 
 from pulsegate.analysis.result import Hrv
 from pulsegate.common.arrays import Floats
+from pulsegate.models.signal.rows import steps
 from pulsegate.models.signal.sinus import sinus_only
 
 FEWEST_STEPS = 10
@@ -21,8 +22,8 @@ class Variability:
         self._segments = np.array(self._measure_segments()).reshape(-1, 4)
 
     def between(self, start_s: float, end_s: float) -> Hrv | None:
-        all_ms = self._sinus_ms[slice(*np.searchsorted(self._times_s, [start_s, end_s]))]
-        sinus_ms, steps_ms = (values[~np.isnan(values)] for values in (all_ms, np.diff(all_ms)))
+        all_ms = self._sinus_ms[slice(*self._times_s.searchsorted([start_s, end_s]))]
+        sinus_ms, steps_ms = (values[~np.isnan(values)] for values in (all_ms, steps(all_ms)))
         is_stray = len(sinus_ms) < LEAST_SHARE * len(all_ms) and sinus_ms.sum() < 1000 * SEGMENT_S
         if len(steps_ms) < FEWEST_STEPS or is_stray:
             return None

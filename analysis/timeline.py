@@ -1,5 +1,6 @@
 """Beats and episodes, summed up over any time. A file and a device's messages are summed up alike."""
 
+import math
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,6 +17,7 @@ from pulsegate.analysis.sums import Pace, Sums
 from pulsegate.common.arrays import Floats
 from pulsegate.gateway.protocol.reasons import AF, ASYSTOLE, PAUSE, SVT, UNUSABLE, VENTRICULAR_RUN, VT_VF
 from pulsegate.gateway.risk.thresholds import ASYSTOLE_S, PAUSE_S, RATE_SPAN_S
+from pulsegate.models.signal.rows import steps
 from pulsegate.models.signal.sinus import sinus_only
 
 PAUSES = (PAUSE, ASYSTOLE)
@@ -144,27 +146,23 @@ class Timeline:
         # A strap times its beats from an ECG, and as finely. A pulse wave does not.
         is_normal = (self.labels == b"N") | self._strap.holds(self.times_s)
         is_normal &= ~Spans(spans + self._listed(SVT)).holds(self.times_s)
-        return Variability(
-            self.times_s, np.where(is_normal & np.roll(is_normal, 1), self.intervals_s, np.nan)
-        )
+        is_normal[1:] &= is_normal[:-1]
+        return Variability(self.times_s, np.where(is_normal, self.intervals_s, np.nan))
 
     @cached_property
     def _patterns(self) -> dict[str, Floats]:
-        """The start and end of each occurrence."""
+        """The start and end of each occurrence, of those that have any."""
         text = np.where(np.isnan(self.intervals_s) & (self.labels == b"N"), b"Q", self.labels).tobytes()
         return {
-            name: self.times_s[
-                np.array([(one.start(), one.end() - 1) for one in re.finditer(pattern, text)], int).reshape(
-                    -1, 2
-                )
-            ]
+            name: self.times_s[np.array(places)]
             for name, pattern in _PATTERNS.items()
+            if (places := [(one.start(), one.end() - 1) for one in re.finditer(pattern, text)])
         }
 
     def _sure_intervals_s(self) -> Floats:
-        intervals_s = np.diff(self.times_s, prepend=np.nan)
+        intervals_s = steps(np.concatenate([[np.nan], self.times_s]))
         is_sure = (self.labels != b"Q") | ~self._is_ecg  # A pulse has no class.
-        is_sure &= np.roll(is_sure, 1) & (intervals_s > 0)
+        is_sure[1:] &= is_sure[:-1] & (intervals_s[1:] > 0)
         is_sure[1:] &= self.analysable.seconds_between(self.times_s) > intervals_s[1:] - 0.01
         # The Monitor has called it a pause if it saw the heart stand still. Otherwise noise hid the beats.
         is_sure &= (intervals_s < PAUSE_S) | self.spans(*PAUSES).holds(self.times_s - intervals_s / 2)
@@ -176,9 +174,10 @@ class Timeline:
         }
         for name, spans_s in self._patterns.items():
             if name.endswith("_s"):
-                counts[name] = float(np.diff(spans_s.clip(start_s, end_s)).sum())
+                counts[name] = float(steps(spans_s.clip(start_s, end_s)).sum())
             else:
-                counts[name] = int(np.diff(np.searchsorted(spans_s[:, 0], [start_s, end_s]))[0])
+                first, stop = spans_s[:, 0].searchsorted([start_s, end_s]).tolist()
+                counts[name] = stop - first
         return counts
 
     def _pace(self, beats: slice, timed: slice, rates_bpm: Floats) -> Pace:
@@ -193,7 +192,7 @@ class Timeline:
         )
 
     def _beats_in(self, start_s: float, end_s: float) -> slice:
-        return slice(*np.searchsorted(self.times_s, [start_s, end_s]).tolist())
+        return slice(*self.times_s.searchsorted([start_s, end_s]).tolist())
 
     def _span_of(self, episode: EpisodeSpan) -> Span:
         return episode.start_s, self._end_s if episode.end_s is None else episode.end_s
@@ -207,4 +206,4 @@ class Timeline:
 
 def _extreme(of_two: np.ufunc, values: Floats) -> float | None:
     found = float(of_two.reduce(values, initial=np.nan))
-    return None if np.isnan(found) else found
+    return None if math.isnan(found) else found

@@ -2,10 +2,11 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from datetime import datetime
 from importlib.metadata import version
+from typing import TypeVar
 
 from pulsegate.gateway.journal import Draft, Journal
 from pulsegate.gateway.monitor import Event, Monitor
@@ -22,6 +23,7 @@ FAILURE_SHOWN_S = 120.0
 """Of signal, from the last failure of a part. Each does its work more often than this."""
 BEHIND = f"it is more than {RISK_VALID_S} s behind the sensors: something else is using up the CPU"
 VERSION = version("pulsegate")
+_Result = TypeVar("_Result")
 
 
 class Daemon:
@@ -47,7 +49,7 @@ class Daemon:
         with ExitStack() as started:
             for part in self._parts:
                 part.start(self)
-                started.callback(self._close, part)
+                started.callback(self._shielded, part, part.close)
             self._refresh_status()
             self.has_started = True
             for chunk in chunks:
@@ -70,8 +72,7 @@ class Daemon:
                 [Draft(body, self.time_of(at_s), is_synced, self._age_of(at_s)) for body, at_s in messages]
             )
         for part in self._parts if events else ():
-            with self._shielded(part):
-                part.on_events(events)
+            self._shielded(part, part.on_events, events)
 
     def time_of(self, time_s: float) -> datetime:
         return self._timeline.time_of(float(time_s), float(self.signal_s))
@@ -104,8 +105,7 @@ class Daemon:
             self._health[chunk.sensor] = chunk
         self.publish(self.monitor.push(chunk))
         for part in self._parts:
-            with self._shielded(part):
-                part.on_chunk(chunk)
+            self._shielded(part, part.on_chunk, chunk)
 
     def _own_status(self) -> Status:
         problems = {name: self._failures[name][1] for name in self._failures if self._is_failing(name)}
@@ -127,25 +127,20 @@ class Daemon:
     def _refresh_status(self) -> None:
         status = self._own_status()
         for part in self._parts:
-            with self._shielded(part):
-                status = part.report(status)
+            status = self._shielded(part, part.report, status) or status
         self._status, self._refresh_at_s = status, time.monotonic() + STATUS_REFRESH_S
 
     def _is_failing(self, name: str) -> bool:
         return name in self._failures and self.signal_s - self._failures[name][0] < FAILURE_SHOWN_S
 
-    def _close(self, part: Part) -> None:
-        with self._shielded(part):
-            part.close()
-
-    @contextmanager
-    def _shielded(self, part: Part) -> Iterator[None]:
+    def _shielded(self, part: Part, method: Callable[..., _Result], *arguments: object) -> _Result | None:
         """A failing LED or recorder must never stop an alarm."""
         try:
-            yield
+            return method(*arguments)
         except Exception as error:
             name = type(part).__name__
             if not self._is_failing(name):
                 log.exception("%s failed; the rest goes on", name)
             problem = f"it has failed with {type(error).__name__}; the log has the details"
             self._failures[name] = self.signal_s, problem
+            return None

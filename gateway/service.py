@@ -19,8 +19,6 @@ from pulsegate.gateway.excerpts import Excerpts
 from pulsegate.gateway.handover import follow_enrolment
 from pulsegate.gateway.indicator import Indicator
 from pulsegate.gateway.journal import Journal
-from pulsegate.gateway.lora.link import LoraLink
-from pulsegate.gateway.lora.planner import Mqtt
 from pulsegate.gateway.memory_keeper import MemoryKeeper
 from pulsegate.gateway.monitor import Models, Monitor, MonitorSettings, Past
 from pulsegate.gateway.mqtt.link import MqttLink
@@ -61,6 +59,9 @@ def _lora_links(config: Config, mqtt: MqttLink | None) -> list[Part]:
     """They go after the MQTT link among the parts, because they write to the card on an alarm."""
     if config.lora is None:
         return []
+    from pulsegate.gateway.lora.link import LoraLink  # With its radios, it takes memory that most can spare.
+    from pulsegate.gateway.lora.planner import Mqtt
+
     other_link = Mqtt(mqtt.is_up, mqtt.has_delivered_alarms) if mqtt else Mqtt()
     return [LoraLink(config.lora, config.state_dir, LinuxBoard(config.sensors.gpio), other_link)]
 

@@ -47,7 +47,7 @@ class Alarms:
         self._sight, self._is_pending = sight, is_pending
         self._open: dict[str, OpenAlarm] = {}
         self._at_rest_on: list[Cause] | None = []
-        """Causes that change nothing for as long as they last: each has its alarm, and each alarm its cause."""
+        """Causes that change nothing while they last: each has its alarm, and each alarm its cause."""
         self._sort()
 
     def inherit(self, alarms: Iterable[Alarm], onsets_s: Mapping[str, float]) -> None:

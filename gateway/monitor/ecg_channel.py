@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from pulsegate.common.arrays import Floats
@@ -57,6 +57,7 @@ class EcgBlock(Struct, frozen=True, gc=False):
 
 
 _MARKS = [Mark[name.upper()] for name in EcgBlock.__struct_fields__[6:]]
+_ONLY_NOISE = dict.fromkeys(EcgBlock.__struct_fields__[6:], 0.0) | {"noise": 1.0}
 
 
 class Window(NamedTuple):
@@ -94,7 +95,7 @@ class EcgChannel(Feed):
         # A false wave began about a look-ahead before it was known, and the model reads it for as long after.
         is_false_wave = block.false_trace and block.false_trace != SATURATED
         self._misled_steps = BLOCK_DELAY + 1 if is_false_wave else max(0, self._misled_steps - 1)
-        return (EcgBlock(*astuple(block)[:6], noise=1.0), []) if self._misled_steps else (block, beats)
+        return (replace(block, **_ONLY_NOISE), []) if self._misled_steps else (block, beats)
 
     def window(self, step: int) -> Window | None:
         return self._windows.pop(step, None)
@@ -102,7 +103,7 @@ class EcgChannel(Feed):
     def finish(self, last_step: int) -> None:
         self._final_step = last_step  # It has a window of its own.
         self.skip_to((last_step + 1.2) * STEP_S)
-        self._release()
+        self.release()
 
     def use_models(self, models: Models) -> None:
         has_changed = self._analyzer is None or not (

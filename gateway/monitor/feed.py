@@ -12,7 +12,7 @@ from pulsegate.sensors.chunks import Fault, Waveform
 STEP_S = BLOCK_S
 PIECE_S = 300.0
 """Longer chunks and gaps are taken this much at a time, which bounds the memory."""
-RECORDING_BATCH_STEPS = 500
+RECORDING_BATCH_STEPS = 1400
 LARGEST_SAMPLE = 1e15
 IDLE_RATE_HZ = 100.0
 
@@ -59,8 +59,15 @@ class Feed(ABC):
         while (missing := min(self._index(time_s) - self._count, round(PIECE_S * self.rate_hz))) > 0:
             self._pass_on(np.zeros(missing), np.full(missing, Fault.GAP, np.uint8))
 
+    def release(self) -> None:
+        """Analyse what is held."""
+        held, self._held, self.steps_taken = self._held, [], self.steps_ended
+        if held:
+            samples, faults = zip(*held, strict=True)
+            self._take(np.concatenate(samples), np.concatenate(faults))
+
     def restart(self, rate_hz: float | None = None) -> None:
-        self._release()
+        self.release()
         self.origin_s, self._count = self.end_s, 0
         self.rate_hz = rate_hz or self.rate_hz
         self._start_again()
@@ -83,12 +90,6 @@ class Feed(ABC):
         self._count += len(samples)
         self._held.append((samples, faults))
         if self.steps_ended >= self.steps_taken + self._batch_steps:
-            self._release()
+            self.release()
         else:  # The caller may fill its array anew.
             self._held[-1] = (samples.copy(), faults)
-
-    def _release(self) -> None:
-        held, self._held, self.steps_taken = self._held, [], self.steps_ended
-        if held:
-            samples, faults = zip(*held, strict=True)
-            self._take(np.concatenate(samples), np.concatenate(faults))

@@ -39,14 +39,14 @@ from pulsegate.models.ecg.frames import BLOCK_DELAY
 from pulsegate.sensors.chunks import Chunk, Heartbeat, SensorHealth, SignalKind, Tick, Waveform
 
 STEPS_PER_S = 1 / STEP_S
-_NO_PROFILE, _NO_PAST = Profile(), Past()
+_NO_PROFILE = Profile()
 
 
 class Monitor:
     """Waits until each of `signals` has delivered a step, or until a `Tick` declares it missing.
 
-    Unless it `is_live`, it answers minutes of signal later, and leaves out what only a receiver needs: vitals,
-    strips, and the models' outputs. That is quicker, and changes no beat, episode, alarm or level.
+    Unless it `is_live`, it answers minutes of signal later, and leaves out what only a receiver needs:
+    vitals, strips, and the models' outputs. That is quicker, and changes no beat, episode, alarm or level.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Monitor:
         settings: MonitorSettings | None = None,
         *,
         alarm_prefix: str = "",
-        past: Past = _NO_PAST,
+        past: Past | None = None,
         is_live: bool = True,
     ) -> None:
         self._settings, self._models, self._is_live = settings or MonitorSettings(), models, is_live
@@ -93,14 +93,20 @@ class Monitor:
         self._steps_done, self._now_s, self._ticked_s, self._end_s = 0, 0.0, 0.0, math.inf
         self._has_had_samples = False
         self._said: Verdict | None = None
-        self._recall(past)
+        if past:
+            self._recall(past)
 
     def push(self, chunk: Chunk) -> list[Event]:
         events: list[Event] = []
         if isinstance(chunk, Waveform):
-            if chunk.kind in self._feeds:
+            if feed := self._feeds.get(chunk.kind):
+                if not self._is_live and (chunk.rate_hz, chunk.mv_per_unit) != (
+                    feed.rate_hz,
+                    feed.mv_per_unit,
+                ):
+                    self._catch_up(events)  # What is held must be judged by its own rate and unit.
                 self._has_had_samples = True
-                self._feeds[chunk.kind].add(chunk)
+                feed.add(chunk)
         elif isinstance(chunk, Heartbeat):
             if self._pulse:
                 self._has_had_samples = True
@@ -189,6 +195,11 @@ class Monitor:
             self._readings.recall(
                 memory.pressure, ago_s, past.is_away_known or bool(sources & {"pressure", "rule"})
             )
+
+    def _catch_up(self, events: list[Event]) -> None:
+        for feed in self._feeds.values():
+            feed.release()
+        self._advance(events)
 
     def _advance(self, events: list[Event]) -> None:
         if self._said is None:

@@ -40,7 +40,7 @@ class PulseChannel(Feed):
         self.restart()
 
     def finish(self, last_step: int) -> None:
-        self._release()
+        self.release()
         self._queue(self._detector.finish())
 
     def add_beat(self, beat: Heartbeat) -> None:
@@ -103,7 +103,7 @@ class CuffChannel(Feed):
         self.restart()
 
     def finish(self, last_step: int) -> None:
-        self._release()
+        self.release()
         self._queue(self._reader.finish())
 
     def results_until(self, time_s: float) -> Iterator[tuple[float, CuffReading | CuffRefusal]]:

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 from pulsegate.common.arrays import Bools, Floats, Ints
 from pulsegate.models.bundle import Bundle, Graph
 from pulsegate.models.ecg.beat import EcgBeat
-from pulsegate.models.ecg.beat_features import FEATURES, BeatDescriber, Described, correlation_of
+from pulsegate.models.ecg.beat_features import (
+    FEATURES,
+    LONGEST_LOSS_S,
+    BeatDescriber,
+    Described,
+    correlation_of,
+)
 from pulsegate.models.ecg.frames import BLOCK_DELAY, BeatClass, FrameScanner, Mark, Network, sigmoid
 from pulsegate.models.ecg.runs import RUN_INTERVAL_S, RunThresholds
 from pulsegate.models.ecg.usual_shape import SAME_WITHIN, USUAL_WITHIN, UsualShape
@@ -158,7 +164,7 @@ class SecondStage:
             time_s,
             odds.argmax(axis=1),
             trusted,
-            np.where(lost_s < 0.1, interval_s, np.nan),
+            np.where(lost_s < LONGEST_LOSS_S, interval_s, np.nan),
             height[real],
             odds / odds.sum(axis=1, keepdims=True),
             sigmoid(logits[3]),

@@ -15,6 +15,8 @@ from pulsegate.models.signal.rows import or_else, quantiles, steps, total
 
 NEXT_BEAT_LIMIT_S = 0.72
 """The look-ahead reaches this far past a beat."""
+LONGEST_LOSS_S = 0.095
+"""An interval that lacks more is unknown. It lies between whole samples, or rounding would decide."""
 TEMPLATE_BEATS = 24
 BEFORE_S, AFTER_S = 0.32, 0.40
 PARTS_S = {"p": (-0.27, -0.07), "qrs": (-0.07, 0.09), "wide": (-0.12, 0.16), "t": (0.12, 0.38)}
@@ -126,7 +128,7 @@ class BeatDescriber:
         beats = np.concatenate([self._last, [time_s, missing_s[at]]], axis=1)
         self._last = beats[:, -1:]
         interval_s, lost_s = steps(beats)
-        logs = np.log(self._intervals_s.extend(np.where(lost_s < 0.1, interval_s, np.nan)))
+        logs = np.log(self._intervals_s.extend(np.where(lost_s < LONGEST_LOSS_S, interval_s, np.nan)))
         own, past = logs[TEMPLATE_BEATS:], sliding(logs[:-1], TEMPLATE_BEATS)
         longest = quantiles(past, (0.92,))[0]
         regularity = quantiles(sliding(np.abs(steps(logs[:-1])), TEMPLATE_BEATS - 1), (0.4,))[0] + 0.008

@@ -74,7 +74,8 @@ def _by_window(beats: Beats, end_s: Floats, columns: list[Any]) -> Floats:
     places[places >= last[:, None]] = -1
     padded = np.full((len(columns), len(beats.time_s) + 1), np.nan)
     padded[:, :-1] = columns
-    return padded.take(places, axis=1)
+    tables: Floats = padded.take(places, axis=1)
+    return tables
 
 
 def _of_beats(beats: Beats, end_s: Floats) -> Statistics:

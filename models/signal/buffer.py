@@ -28,7 +28,7 @@ class History:
 
 
 def sliding(values: NDArray[Any], width: int, step: int = 1) -> NDArray[Any]:
-    """Windows along the last axis of a contiguous array, as a view. A tenth of `sliding_window_view` a call."""
+    """Windows along the last axis of a contiguous array. `sliding_window_view` costs ten times as much."""
     count, size = (values.shape[-1] - width) // step + 1, values.itemsize
     strides = (*values.strides[:-1], step * size, size)
     return np.ndarray((*values.shape[:-1], count, width), values.dtype, values, strides=strides)

@@ -16,9 +16,9 @@ SOFT, COMPROMISE, HARD = 1.0, 2.0, math.inf
 
 def noise_level(details: Floats) -> Floats:
     """The deviation of Gaussian noise, from the median size of the coefficients along the last axis."""
-    ordered = np.sort(np.abs(details), axis=-1)
-    count = ordered.shape[-1]
-    middle: Floats = ordered[..., (count - 1) // 2 : count // 2 + 1].mean(axis=-1, keepdims=True)
+    ordered, count = np.abs(details), details.shape[-1]
+    ordered.sort()
+    middle: Floats = (ordered[..., (count - 1) // 2, None] + ordered[..., count // 2, None]) / 2
     return middle / 0.6745
 
 
@@ -68,10 +68,9 @@ class BlockDenoiser:
         self._width = 2 * block + delay
         self._own = slice(block, 2 * block)
         self._history = History.filled(self._width - block)
-        self._analysis, synthesis, self._edges = _transform(self._width, self.LEVELS)
-        self._synthesis = np.ascontiguousarray(synthesis[self._edges[1] :, self._own])
-        bands = np.repeat(np.eye(self.LEVELS + 1), np.diff(self._edges), axis=0)
-        self._band_means = bands / bands.sum(axis=0)
+        self._analysis, self._synthesis, self._band_means, self._edges = _transform(
+            self._width, block, self.LEVELS
+        )
 
     def push(self, blocks: Floats) -> Denoised:
         windows = sliding(self._history.extend(blocks.ravel()), self._width, self._block).copy()
@@ -83,9 +82,18 @@ class BlockDenoiser:
 
 
 @lru_cache
-def _transform(width: int, levels: int) -> tuple[Floats, Floats, list[int]]:
-    """The transform and its inverse as matrices, which are quicker on many short windows; band edges."""
+def _transform(width: int, block: int, levels: int) -> tuple[Floats, Floats, Floats, list[int]]:
+    """As matrices, which are quicker on many short windows.
+
+    The transform, what its details give in the second block, the mean of each band, and the bands' edges.
+    """
     bands = pywt.wavedec(np.eye(width), WAVELET, level=levels)
     edges = np.cumsum([0] + [band.shape[1] for band in bands]).tolist()
     synthesis = pywt.waverec(np.split(np.eye(edges[-1]), edges[1:-1], axis=1), WAVELET)
-    return np.hstack(bands), synthesis, edges
+    members = np.repeat(np.eye(levels + 1), np.diff(edges), axis=0)
+    return (
+        np.hstack(bands),
+        synthesis[edges[1] :, block : 2 * block].copy(),
+        members / members.sum(axis=0),
+        edges,
+    )

@@ -98,6 +98,16 @@ def test_chunk_size_changes_no_result(chunk, rate_hz):
     assert pieces.episodes["vt_vf"].raised_s == whole.episodes["vt_vf"].raised_s
 
 
+def test_gaps_of_a_tenth_of_a_second_are_judged_alike_in_any_chunks():
+    patient = take(Phase(rate_bpm=60), seconds=90, rate_hz=100)
+    ecg_mv = patient.ecg_mv.copy()
+    for beat_s in patient.beat_times_s[5:-2:3]:
+        ecg_mv[round(100 * beat_s) + 45 :][:10] = np.nan
+    whole, pieces = (Watch(ecg_mv, rate_hz=100, chunk=chunk) for chunk in (9000, 130))
+    assert pieces.summary == whole.summary
+    assert [body for _, body in pieces.events] == [body for _, body in whole.events]
+
+
 def test_the_future_changes_no_beat_older_than_the_look_ahead():
     ecg = take().ecg_mv
     known = Watch(ecg[span(0, 20)], finish=False).beats_s
