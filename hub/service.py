@@ -24,6 +24,7 @@ from pulsegate.hub.alarms.logbook import Logbook
 from pulsegate.hub.config import HubConfig, NotifyConfig
 from pulsegate.hub.duties import outbox
 from pulsegate.hub.duties.loop import Loop
+from pulsegate.hub.duties.repair import GapRepair
 from pulsegate.hub.duties.self_watch import Hearing, Troubles, disk_warning
 from pulsegate.hub.ingest.live import LiveFeeds
 from pulsegate.hub.ingest.worker import BATCH_MESSAGES, IN_FLIGHT_MESSAGES, Ingest, subscriptions
@@ -152,6 +153,7 @@ class Hub(Worker):
         duty: Callable[..., Loop] = partial(Loop, interval_s=DUTY_INTERVAL_S, stop=self._stop)
         urgent: Callable[..., Loop] = partial(duty, interval_s=PAGING_INTERVAL_S)
         retention = partial(remove_old_data, state.database, state.config.retention_days)
+        self._repair = GapRepair(state.database, self.publish)
         self._posts = list(posts(state.database, state.config.notify, self.url))
         unhurried: Callable[..., Loop] = partial(duty, interval_s=POST_INTERVAL_S)
         self._storing_loops += [storing := duty("storing alarms", self._alarms.step, interval_s=0)]
@@ -166,6 +168,7 @@ class Hub(Worker):
             ),
             urgent("keeping its logbook", self._logbook.save),
             duty("sending to devices", self._send),
+            duty("asking for missing messages", self._ask_for_gaps, interval_s=BATCH_PAUSE_S),
             duty("summing up", partial(sum_up_due, state.database, SUMMING_S), interval_s=4 * SUMMING_S),
             unhurried("noticing findings", Noticer(state.database, state.config.notify).step),
             *(unhurried(f"writing to {post.target.name}", post.step) for post in self._posts),
@@ -247,9 +250,12 @@ class Hub(Worker):
         if self.connection.connected.is_set():
             outbox.send_commands(database, self.state.key, self.publish)
             outbox.erase_retained(database, self.publish)
-            if self.ingest.backlog < IN_FLIGHT_MESSAGES // 2:  # Or what looks missing may only be waiting.
-                busy = self._alarms.listeners[0].inbox.senders_with_more_than(BATCH_MESSAGES // 10)
-                outbox.ask_for_gaps(database, self.publish, busy)
+
+    def _ask_for_gaps(self) -> None:
+        room = IN_FLIGHT_MESSAGES - self.ingest.backlog
+        busy = self._alarms.listeners[0].inbox.senders_with_more_than(BATCH_MESSAGES // 10)
+        if not (self.connection.connected.is_set() and self._repair.step(room, busy)):
+            self._stop.wait(DUTY_INTERVAL_S)
 
 
 def _is_stuck(loop: Loop) -> bool:

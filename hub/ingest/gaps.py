@@ -6,7 +6,7 @@ from dataclasses import dataclass
 MAX_GAPS = 1000
 REWIND_LOOK_BACK = 1000
 FIRST_ASK_S = 3.0
-"""Time for a message that was merely overtaken, or for a backlog that is still coming."""
+"""Time for a message that was merely overtaken."""
 
 
 @dataclass(slots=True)
@@ -72,7 +72,9 @@ class Stream:
         closed = _size(touched) - _size(rest)
         self.missing -= closed
         self._limit_gaps()
-        self.ask_at_s, self.asks = now_s + FIRST_ASK_S if self.gaps else None, 0
+        if not self.gaps:
+            self.ask_at_s, self.asks = None, 0
+        self.ask_soon(now_s)  # Never later: each alarm that overtakes a message opens a gap, and closes it.
         return closed
 
     def _limit_gaps(self) -> None:

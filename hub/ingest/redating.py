@@ -18,8 +18,6 @@ DATED_AGAIN_AT_MOST = 1000
 def set_back_times(connection: Connection, step_s: float) -> None:
     """The hub's clock has been set back. Without this, a dead device's last level would turn fresh again."""
     _shift_devices(connection, true(), step_s)
-    asking = streams.update().where(streams.c.ask_at_s.is_not(None))
-    connection.execute(asking.values(ask_at_s=streams.c.ask_at_s - step_s))
 
 
 def set_back_future_levels(connection: Connection, now_s: float) -> None:

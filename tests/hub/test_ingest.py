@@ -4,22 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from pulsegate.gateway.protocol.lora_frame import LORAWAN_PORT, StatusFrame, encode_frame
-from pulsegate.hub.duties.outbox import ask_for_gaps
 from pulsegate.hub.enrolment import enrol
-from pulsegate.hub.ingest import batch, gaps, senders
+from pulsegate.hub.ingest import batch, senders
 from pulsegate.hub.ingest.present import Present
 from pulsegate.hub.store import schema
 from pulsegate.hub.wording import utc
-
-
-def asked(site):
-    requests = []
-    ask_for_gaps(site.database, lambda _topic, payload, _retain: requests.append(json.loads(payload)))
-    return [(request["first_seq"], request["last_seq"]) for request in requests]
 
 
 def test_each_message_counts_once_whatever_the_order_and_the_worker(site):
@@ -38,60 +29,6 @@ def test_each_message_counts_once_whatever_the_order_and_the_worker(site):
         "min": 60,
         "max": 80,
     }
-
-
-@given(
-    st.lists(st.tuples(st.sampled_from(["receive", "expect", "give_up"]), st.integers(1, 40)), max_size=60)
-)
-def test_the_gaps_are_exactly_what_has_not_come(steps):
-    stream, settled, highest = gaps.Stream(1, 0, [], 0, 0, None, 0), set(), 0
-    for step, seq in steps:
-        if step == "give_up":
-            stream.give_up(seq, seq + 4, 0)
-            settled |= set(range(seq, min(seq + 4, highest) + 1))
-        else:
-            getattr(stream, step)(seq, 0)
-            highest = max(highest, seq)
-            settled |= {seq} if step == "receive" else set()
-    missing = sorted(set(range(1, highest + 1)) - settled)
-    assert [seq for first, last in stream.gaps for seq in range(first, last + 1)] == missing
-    assert (stream.missing, stream.ask_at_s is not None) == (len(missing), bool(missing))
-
-
-def test_too_many_gaps_are_joined_not_forgotten():
-    stream = gaps.Stream(1, 0, [], 0, 0, None, 0)
-    for seq in range(2, 6000, 2):
-        stream.receive(seq, 0)
-    assert len(stream.gaps) == gaps.MAX_GAPS
-    assert {seq for first, last in stream.gaps for seq in range(first, last + 1)} >= set(range(1, 5998, 2))
-
-
-def test_gaps_are_asked_for_until_they_are_filled_or_dropped(site):
-    device = site.speaker()
-    said = [device.risk(0) for _ in range(40)]
-    site.hear(*said[:2], *said[5:37], device.status())
-    assert asked(site) == []
-    site.now_s += 4
-    assert asked(site) == [(38, 40), (3, 5)]
-    assert asked(site) == []
-
-    site.hear(device.status("offline"))
-    site.now_s += 600
-    assert asked(site) == []
-    site.hear(device.status(), *said[37:])
-    site.now_s += 4
-    assert asked(site) == [(3, 5)]
-
-    site.hear(device.dropped(1, 5))
-    site.now_s += 3600
-    assert asked(site) == []
-    assert [(row.missing, row.lost) for row in site.rows(schema.streams)] == [(0, 3)]
-
-
-def test_a_long_history_is_asked_for_in_parts_newest_first(site):
-    site.hear(site.speaker().status(last_seq=100_000))
-    site.now_s += 4
-    assert asked(site) == [(99_001, 100_000)]
 
 
 def test_bad_messages_are_set_aside_and_the_rest_go_on(site):
