@@ -19,6 +19,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from pulsegate.gateway.protocol.broker import BrokerConfig
+from pulsegate.gateway.protocol.buffered_client import BufferedClient
 from pulsegate.gateway.protocol.echoes import Echoes
 
 log = logging.getLogger(__name__)
@@ -200,8 +201,8 @@ class Connection:
             log.warning("No connection to the broker at %s: %s", self.address, problem)
         self.problem, self.refused = problem, refused
 
-    def _new_client(self, use_v5: bool) -> Client:
-        client = Client(
+    def _new_client(self, use_v5: bool) -> BufferedClient:
+        client = BufferedClient(
             CallbackAPIVersion.VERSION2,
             self._client_id,
             clean_session=None if use_v5 else not self._session_expiry_s,
@@ -232,7 +233,7 @@ class Connection:
             options = {"clean_start": not self._session_expiry_s, "properties": properties}
         client.connect(self.address.host, self.address.port, KEEPALIVE_S, **options)
 
-    def _serve(self, client: Client) -> None:
+    def _serve(self, client: BufferedClient) -> None:
         stream = client.socket()
         assert isinstance(stream, socket.socket)
         self._drained_s = began_s = time.monotonic()
@@ -244,7 +245,7 @@ class Connection:
             wait_s = min(self._listener.on_turn(), 1.0) if self._client else 1.0
             if not _write_together(client, stream) or client.loop_misc() or not client.socket():
                 return
-            buffered = isinstance(stream, ssl.SSLSocket) and stream.pending()
+            buffered = client.unread or (isinstance(stream, ssl.SSLSocket) and stream.pending())
             unsent = [stream] if client.want_write() else []
             readable, _, _ = select.select([stream, self._woken], unsent, [], 0 if buffered else wait_s)
             if self._woken in readable:
