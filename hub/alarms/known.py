@@ -54,6 +54,8 @@ class KnownAlarm(Struct, kw_only=True, eq=False, omit_defaults=True, gc=False, t
     slack_s: float = 0
     """By how much later than `raised_s` it may have been raised."""
     lora_counter: int | None = None
+    cleared_at: tuple[str, int] | None = None
+    """The stream and seq of the `cleared` message, which no setting of a clock can move."""
 
     @property
     def is_for_paging(self) -> bool:

@@ -43,6 +43,9 @@ def take_message(
         stated_s=envelope.time.timestamp(),
         dating=stamp.dating,
     )
+    # Release 0.1.0, which sends no `elapsed_s`, may use a seq twice.
+    if message.state == "cleared" and envelope.elapsed_s is not None:
+        told.cleared_at = envelope.stream, envelope.seq
     same_key = register.shelves[told.device].by_key.get(told.key)
     if not same_key:
         return told, True
@@ -142,6 +145,7 @@ def _add_news(register: Register, known: KnownAlarm, told: KnownAlarm) -> None:
         _copy(told, known, (*_TOLD_BY_DEVICE, *(_WHEN if known.stated_s else ())))
     if told.cleared_s is not None:
         known.cleared_s = max(told.cleared_s, known.raised_s)
+    known.cleared_at = told.cleared_at or known.cleared_at
     if told.acknowledged_s and (
         known.acknowledged_s is None or (told.acknowledged_by and not known.acknowledged_by)
     ):

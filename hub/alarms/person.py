@@ -24,6 +24,8 @@ HOLD_FOR_DATABASE_S = 5
 class _UntoldHigh(NamedTuple):
     kind: str
     stream: str | None
+    seq: int | None
+    """None for a level that came by LoRa."""
     measured_s: float
     due_s: float
 
@@ -209,7 +211,8 @@ class Person:
             self._untold = None  # The last stream's must not stand in the way of the new one's.
         if present.source == "live" and self._untold is None and present.measured_s is not None:
             kind = [*(present.reasons or ()), "other"][0]
-            self._untold = _UntoldHigh(kind, self._stream, present.measured_s, due_s)
+            seq = present.level_seq if present.link == "mqtt" else None
+            self._untold = _UntoldHigh(kind, self._stream, seq, present.measured_s, due_s)
 
     def _raise_untold_high(self, now_s: float) -> None:
         untold, self._untold = self._untold, None
@@ -226,6 +229,9 @@ class Person:
             return False
         if alarm.cleared_s is None:
             return alarm.stream == untold.stream or self._is_still_held(alarm)
+        stream, cleared_seq = alarm.cleared_at or (None, 0)
+        if untold.seq and untold.stream == stream and untold.seq < cleared_seq:
+            return True
         return alarm.cleared_s >= untold.measured_s - (0 if alarm.origin == "hub" else TOLERANCE_S)
 
     def _is_still_held(self, alarm: KnownAlarm) -> bool:

@@ -129,6 +129,27 @@ def test_a_high_level_pages_once_even_if_its_alarm_message_is_missing(site, phon
     assert (len(phone.titles), [each.origin for each in site.history("hour").episodes]) == (1, ["mqtt"])
 
 
+def test_a_late_high_level_of_an_ended_alarm_is_not_paged_after_the_hubs_clock_is_set_forward(
+    site, phone, wait
+):
+    device = site.speaker(clock_error_s=3600)
+    device.began_s = device.clock()
+    site.hear(device.status(), device.alarm(kind="asystole"))
+    wait(1)
+    late = device.risk(2, "asystole")
+    site.hear(device.alarm("cleared", kind="asystole"))
+    site.now_s += 3600
+    device.clock = lambda: site.now_s
+    site.hear(device.status(), late)
+    wait(10)
+    assert phone.titles.count("HIGH home-1: No heartbeat for 4 s") == 1
+
+    device.alarm(kind="asystole", id="lost")
+    site.hear(device.risk(2, "asystole"))
+    wait(10)
+    assert phone.titles.count("HIGH home-1: No heartbeat for 4 s") == 2
+
+
 def test_an_open_alarm_does_not_hide_a_worse_one_whose_message_is_missing(site, phone, wait):
     device = site.speaker()
     site.hear(device.alarm(kind="tachycardia"), device.risk(2, "tachycardia"))

@@ -37,6 +37,8 @@ class Speaker:
     ) -> None:
         self.name, self.clock, self.stream, self.source, self.synced = name, clock, stream, source, synced
         self.seq = 0
+        self.began_s: float | None = None
+        """Set it for the `elapsed_s` that release 0.1.0 did not send."""
 
     def say(self, body: Body, ago_s: float = 0) -> Said:
         self.seq += 1
@@ -48,6 +50,7 @@ class Speaker:
             time_synced=self.synced,
             source=self.source,
             valid_until=self._time(ago_s - RISK_VALID_S) if isinstance(body, Risk) else None,
+            elapsed_s=self._elapsed_s(ago_s),
         )
         return Said(topic_for(self.name, body.topic), wire.encode(envelope, body))
 
@@ -97,7 +100,7 @@ class Speaker:
 
     def status(self, state: Any = "online", **values: Any) -> Said:
         if state == "online":
-            values = {"time": self._time(0), "last_seq": self.seq} | values
+            values = {"time": self._time(0), "last_seq": self.seq, "elapsed_s": self._elapsed_s(0)} | values
         return self._plain(
             Status(device=self.name, state=state, stream=self.stream, source=self.source, **values)
         )
@@ -113,6 +116,9 @@ class Speaker:
 
     def _plain(self, message: Status | Dropped) -> Said:
         return Said(topic_for(self.name, message.topic), msgspec.json.encode(message))
+
+    def _elapsed_s(self, ago_s: float) -> float | None:
+        return None if self.began_s is None else round(self.clock() - ago_s - self.began_s, 2)
 
     def _time(self, ago_s: float) -> datetime:
         return datetime.fromtimestamp(self.clock() - ago_s, UTC)
