@@ -1,5 +1,6 @@
 """Puts the hub's parts on threads, and stops them."""
 
+import os
 import secrets
 import socket
 import ssl
@@ -27,7 +28,15 @@ from pulsegate.hub.duties.loop import Loop
 from pulsegate.hub.duties.repair import GapRepair
 from pulsegate.hub.duties.self_watch import Hearing, Troubles, disk_warning
 from pulsegate.hub.ingest.live import LiveFeeds
-from pulsegate.hub.ingest.worker import BATCH_MESSAGES, IN_FLIGHT_MESSAGES, Ingest, subscriptions
+from pulsegate.hub.ingest.storing_process import StoringProcess
+from pulsegate.hub.ingest.worker import (
+    BATCH_MESSAGES,
+    IN_FLIGHT_MESSAGES,
+    Ingest,
+    Store,
+    store_in_this_process,
+    subscriptions,
+)
 from pulsegate.hub.paging.noticer import Noticer
 from pulsegate.hub.paging.pager import Pager
 from pulsegate.hub.paging.post import posts
@@ -40,8 +49,8 @@ from pulsegate.hub.web.app import create_app
 from pulsegate.hub.web.context import Context
 
 SESSION_EXPIRY_S = 7 * 86_400
-BATCH_PAUSE_S = 0.05
-"""Lets messages gather, because one commit for fifty costs little more than one for each."""
+MAX_STORING_PROCESSES = 4
+REPAIR_INTERVAL_S = 0.05
 PAGING_INTERVAL_S = 0.05
 DUTY_INTERVAL_S = 0.5
 POST_INTERVAL_S = 2.0
@@ -62,10 +71,19 @@ class Worker:
                 'more ingest workers need PostgreSQL. Set database = "postgresql://..." in the config'
             )
         self.state = state
-        self.ingest = Ingest(state.database, state.config.silent_after_s)
+        database, silent_after_s = state.database, state.config.silent_after_s
+        # SQLite takes one writer at a time, and a further worker is a process of its own already.
+        count = min(os.cpu_count() or 1, MAX_STORING_PROCESSES) if first and not database.is_sqlite else 0
+        self.processes = [StoringProcess(database, silent_after_s) for _ in range(count)]
+        stores: list[Store] = [each.store for each in self.processes]
+        stores = stores or [store_in_this_process(database, silent_after_s)]
+        self.ingest = Ingest(database.clock, stores)
         self._ingests = [self.ingest]
         self._stop = threading.Event()
-        self._storing_loops = [Loop("storing messages", self.ingest.step, BATCH_PAUSE_S, self._stop)]
+        self._storing_loops = [
+            Loop("storing messages", partial(self.ingest.step, lane), 0, self._stop)
+            for lane in range(len(stores))
+        ]
         self._vital_loops = [] if first else self._storing_loops
         self._loops = list(self._storing_loops)
         self.connection = Connection(
@@ -94,6 +112,8 @@ class Worker:
         return list(self._troubles().values())
 
     def __enter__(self) -> Self:
+        for process in self.processes:
+            process.start()
         for loop in self._loops:
             loop.thread.start()
         for connection in self.connections:
@@ -107,6 +127,8 @@ class Worker:
             loop.thread.join(max(0, deadline_s - time.monotonic()))
         for connection in self.connections:
             connection.close()
+        for process in self.processes:
+            process.close()
 
     def _troubles(self) -> dict[str, str]:
         """By title. Several parts that fail for one cause make one entry."""
@@ -168,7 +190,7 @@ class Hub(Worker):
             ),
             urgent("keeping its logbook", self._logbook.save),
             duty("sending to devices", self._send),
-            duty("asking for missing messages", self._ask_for_gaps, interval_s=BATCH_PAUSE_S),
+            duty("asking for missing messages", self._ask_for_gaps, interval_s=REPAIR_INTERVAL_S),
             duty("summing up", partial(sum_up_due, state.database, SUMMING_S), interval_s=4 * SUMMING_S),
             unhurried("noticing findings", Noticer(state.database, state.config.notify).step),
             *(unhurried(f"writing to {post.target.name}", post.step) for post in self._posts),

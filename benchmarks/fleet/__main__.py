@@ -2,13 +2,15 @@
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -18,11 +20,14 @@ from sqlalchemy import func, select
 
 from benchmarks.fleet.devices import Fleet, name_of
 from benchmarks.fleet.history import fill
+from benchmarks.processes import children, cpu_s, memory_mib
 from pulsegate.hub.accounts import create_login_link
 from pulsegate.hub.config import HubConfig
 from pulsegate.hub.state import HubState
+from pulsegate.hub.store.database import read_counters
 from pulsegate.hub.store.payloads import unpack
 from pulsegate.hub.store.schema import devices, messages, streams
+from tests.support.hub import Phone
 from tests.support.mosquitto import Mosquitto, free_port, wait_until
 from tests.support.postgres import Postgres
 
@@ -54,7 +59,6 @@ _TIME_VIEW = """async ([hash, selector, request]) => {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--postgres", action="store_true")
-    parser.add_argument("--workers", type=int, default=0, help="ingest workers beside the hub")
     parser.add_argument("--devices", type=int, default=5000)
     parser.add_argument("--stored", type=int, default=10_000_000)
     parser.add_argument("--seconds", type=float, default=40, help="of steady running, with alarms")
@@ -64,7 +68,8 @@ def main() -> None:
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        url = stack.enter_context(Postgres()).new_database() if options.postgres else None
+        postgres = stack.enter_context(Postgres()) if options.postgres else None
+        url = postgres.new_database() if postgres else None
         state = stack.enter_context(
             HubState(folder / "state", HubConfig(listen=f"127.0.0.1:{free_port()}", database=url))
         )
@@ -72,7 +77,11 @@ def main() -> None:
         _report_size(state)
         broker = stack.enter_context(Mosquitto(folder))
         command = [sys.executable, "-m", "pulsegate.cli", "hub", "--state", str(state.folder)]
+        phone = stack.enter_context(Phone())
+        (config := folder / "hub.toml").write_text(f'[notify]\nurls = ["{phone.url}"]\ndigest_urls = []\n')
         command += [
+            "--config",
+            str(config),
             "--broker",
             broker.url,
             "--listen",
@@ -80,7 +89,6 @@ def main() -> None:
             *(["--database", url] if url else []),
         ]
         hub = stack.enter_context(_running(command))
-        workers = [stack.enter_context(_running([*command, "ingest"])) for _ in range(options.workers)]
         wait_until(lambda: _is_healthy(state))
         page = stack.enter_context(_browser())
         page.goto(create_login_link(state.database, state.config.page_url, "benchmark"))
@@ -92,7 +100,16 @@ def main() -> None:
         fleet = Fleet(broker.config, options.devices)
         stack.enter_context(fleet.connection)
         time.sleep(WARM_UP_S)
-        _measure_steady(page, fleet, [each.pid for each in (hub, *workers)], options.seconds)
+        assert broker.process
+        processes = {
+            "the hub": [hub.pid],
+            "its storing processes": children(hub.pid),
+            "PostgreSQL": children(postgres.process.pid) if postgres else [],
+            "the broker": [broker.process.pid],
+            "the fleet": [os.getpid()],
+        }
+        _measure_steady(state, page, fleet, processes, options.seconds)
+        _report_delays(page, phone, fleet)
         _measure_views(page)
         page.close()
         hub.kill()
@@ -115,22 +132,46 @@ def _report_size(state: HubState) -> None:
     )
 
 
-def _measure_steady(page: Page, fleet: Fleet, pids: list[int], seconds: float) -> None:
+def _measure_steady(
+    state: HubState, page: Page, fleet: Fleet, processes: dict[str, list[int]], seconds: float
+) -> None:
+    def take_readings() -> dict[str, float]:
+        with state.database.read() as connection:
+            stored = read_counters(connection).get("stored", 0)
+        counts = {"sent": fleet.journalled, "stored": stored, "resent": fleet.resent}
+        return counts | {name: _total(cpu_s, pids) for name, pids in processes.items()}
+
     page.evaluate(_NOTE_ALARMS)
-    cpu_s, sent = sum(map(_cpu_s, pids)), fleet.journalled
+    before, began_s = take_readings(), time.monotonic()
     fleet.raises_alarms.set()
     time.sleep(seconds)
     fleet.raises_alarms.clear()
-    share, rate = (sum(map(_cpu_s, pids)) - cpu_s) / seconds, (fleet.journalled - sent) / seconds
-    resident_mib = (
-        int(Path(f"/proc/{pids[0]}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+    rates = {
+        name: (value - before[name]) / (time.monotonic() - began_s) for name, value in take_readings().items()
+    }
+    with state.database.read() as connection:
+        oldest_s = connection.execute(select(func.min(devices.c.measured_s))).scalar_one()
+    print(
+        f"Steady, in messages a second beside the statuses: {rates['sent']:.0f} sent, "
+        f"{rates['stored']:.0f} stored, {rates['resent']:.0f} sent again. "
+        f"The oldest level is {time.time() - oldest_s:.1f} s old, and each device sends one in 10 s"
     )
-    print(f"Steady: {rate:.0f} messages a second and statuses, {share:.0%} of a core, {resident_mib:.0f} MiB")
+    for name, pids in processes.items():
+        if pids:
+            memory = _total(partial(memory_mib, field="Pss"), pids)
+            print(f"  {name}: {rates[name]:.0%} of a core, {memory:.0f} MiB")
     print(f"Load average: {os.getloadavg()[0]:.1f}")
+
+
+def _report_delays(page: Page, phone: Phone, fleet: Fleet) -> None:
     time.sleep(5)
-    shown_ms = page.evaluate("shownAt")
-    delays_ms = [shown_ms.get(name, np.inf) - 1000 * sent_s for name, sent_s in fleet.alarms_sent_s.items()]
-    _report("Alarm to browser", delays_ms)
+    paged_ms: dict[str, float] = {}
+    for message, time_s in zip(phone.received, phone.times_s, strict=False):
+        for name in re.findall(r"HIGH (\S+):", f"{message['title']}\n{message['message']}"):
+            paged_ms.setdefault(name, 1000 * time_s)
+    for where, times_ms in (("phone", paged_ms), ("browser", page.evaluate("shownAt"))):
+        delays_ms = [times_ms.get(name, np.inf) - 1000 * at_s for name, at_s in fleet.alarms_sent_s.items()]
+        _report(f"Alarm to {where}", delays_ms)
 
 
 def _measure_views(page: Page) -> None:
@@ -161,10 +202,10 @@ def _measure_files(page: Page, url: str, pid: int) -> None:
         "A month's report": f"people/{name_of(0)}/report.html?{since[30]}",
         "A month's cohort as CSV": f"cohort.csv?{since[30]}",
     }.items():
-        before_s = _cpu_s(pid)
+        before_s = cpu_s(pid)
         assert page.request.get(f"{url}/api/v1/{path}", timeout=0).ok
         peak = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]
-        print(f"{name}: {_cpu_s(pid) - before_s:.1f} s of CPU; the hub's peak is {int(peak) / 1024:.0f} MiB")
+        print(f"{name}: {cpu_s(pid) - before_s:.1f} s of CPU; the hub's peak is {int(peak) / 1024:.0f} MiB")
 
 
 def _measure_recovery(state: HubState, fleet: Fleet) -> None:
@@ -218,9 +259,12 @@ def _report(name: str, times_ms: list[float]) -> None:
     )
 
 
-def _cpu_s(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+def _total(measure: Callable[[int], float], pids: list[int]) -> float:
+    total = 0.0
+    for pid in pids:
+        with suppress(OSError):  # PostgreSQL's helpers come and go.
+            total += measure(pid)
+    return total
 
 
 def _is_healthy(state: HubState) -> bool:

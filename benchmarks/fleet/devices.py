@@ -28,7 +28,8 @@ from tests.support.speaker import Said, Speaker
 STATUS_EVERY_ROUNDS = 3
 ALARMS_PER_S = 5
 ALARM_LASTS_S = 3
-IN_FLIGHT = 20
+IN_FLIGHT = 2000
+"""Real devices each have a window of their own, so one of 20 for all would slow the fleet down."""
 
 _CONTROL = ControlStatus(
     challenge="c" * 22, limits=msgspec.to_builtins(Limits()), profile=msgspec.to_builtins(Profile())
@@ -89,12 +90,15 @@ class Fleet(Listener):
         self.raises_alarms, self.is_measuring = threading.Event(), threading.Event()
         self.is_measuring.set()
         self._speakers = [Speaker(name, time.time, stream="benchmark") for name in self.journals]
+        for speaker in self._speakers:
+            speaker.began_s = time.time()
         self._random = Random(1)
         self._unsent: deque[Said] = deque()
         self._to_clear: deque[tuple[float, Speaker]] = deque()
         self._in_flight = self._turns = 0
         self._began_s = self._next_alarm_s = time.monotonic()
         self.connection = Connection(broker, "fleet", self, subscriptions=[topic_for("+", COMMAND)])
+        self.connection.max_in_flight = IN_FLIGHT
 
     @property
     def journalled(self) -> int:

@@ -14,7 +14,14 @@ from pulsegate.hub.ingest.arrivals import Delivery, read_delivery
 from pulsegate.hub.ingest.inbox import Inbox
 from pulsegate.hub.ingest.live import LiveFeeds
 from pulsegate.hub.ingest.lorawan import TOPIC_FILTERS, Uplink, receipt_for
-from pulsegate.hub.ingest.worker import IDLE_WAIT_S, IN_FLIGHT_MESSAGES, Ingest, delivery_of, subscriptions
+from pulsegate.hub.ingest.worker import (
+    IDLE_WAIT_S,
+    IN_FLIGHT_MESSAGES,
+    Ingest,
+    delivery_of,
+    store_in_this_process,
+    subscriptions,
+)
 from pulsegate.hub.state import HubState
 
 UNACKNOWLEDGED_AT_MOST = IN_FLIGHT_MESSAGES // 2
@@ -49,13 +56,15 @@ class AlarmListener(Ingest):
     """
 
     def __init__(self, state: HubState, desk: Desk, is_stalled: Callable[[], bool]) -> None:
-        super().__init__(state.database, state.config.silent_after_s)
+        super().__init__(
+            state.database.clock, [store_in_this_process(state.database, state.config.silent_after_s)]
+        )
         self._desk, self._is_stalled = desk, is_stalled
         self._hearings: dict[str, Counter[int]] = {}
         self.connection: Connection
 
     def on_message(self, message: Received) -> None:
-        delivery = delivery_of(message, self._database.clock())
+        delivery = delivery_of(message, self._clock())
         try:
             self._desk.hear(delivery)
         finally:
@@ -65,8 +74,8 @@ class AlarmListener(Ingest):
         self.inbox.acknowledge_early(all_but=0 if self._is_stalled() else UNACKNOWLEDGED_AT_MOST)
         return STALLED_AFTER_S / 4
 
-    def store(self, batch: list[Delivery]) -> None:
-        super().store(batch)
+    def store(self, batch: list[Delivery], lane: int = 0) -> None:
+        super().store(batch, lane)
         for delivery in batch:
             arrival = None if delivery.topic.startswith(PREFIX) else read_delivery(delivery)
             if arrival and isinstance(arrival.content, Uplink) and self._is_due_a_receipt(arrival.content):

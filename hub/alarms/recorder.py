@@ -4,6 +4,7 @@ import logging
 import secrets
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from pulsegate.hub.alarms.desk import CLOCK_STEP_S, REMEMBER_OTHERS_S, Desk
 from pulsegate.hub.alarms.known import Changes, KnownAlarm
 from pulsegate.hub.commands import pass_on_acknowledgement
 from pulsegate.hub.ingest.clock import DeviceClock
-from pulsegate.hub.ingest.redating import set_back_future_levels, set_back_times, set_device_clock
+from pulsegate.hub.ingest.redating import set_back_future_levels, set_back_times, set_device_clocks
 from pulsegate.hub.ingest.senders import SENDERS, Sender, load_streams, lock_senders, sender_of
 from pulsegate.hub.state import HubState
 from pulsegate.hub.store.database import (
@@ -34,7 +35,9 @@ log = logging.getLogger(__name__)
 LAST_ALARM_ID = "last_alarm_id"
 """A link in a notification must never come to show another alarm, so no id is used twice."""
 CLOCK_SEEN = "clock_seen_s"
-NOTE_CLOCK_EVERY_S = 10
+CHECK_CLOCK_EVERY_S = 10
+CLOCKS_PER_WRITE = 200
+"""After a power cut a whole fleet starts anew, and no message is stored for a device that is locked."""
 QUERY_ROWS = 5000
 
 _FIELDS = [name for name in KnownAlarm.__struct_fields__ if name in alarms.c]
@@ -52,7 +55,7 @@ class Recorder:
             self._changes = desk.register.follow()
         self._last_write: int | None = None
         self._acknowledgements = 0
-        self._write_by_s = 0.0
+        self._check_by_s = 0.0
 
     def start(self) -> None:
         """Before the desk hears anything, so that it knows which ids are taken."""
@@ -110,7 +113,7 @@ class Recorder:
             for id, alarm in desk.register.by_id.items():
                 if alarm.revision != revisions.get(id):
                     self._changes[id] = alarm
-        self._last_write, self._write_by_s = counters.get(ALARM_WRITES, 0), 0
+        self._last_write, self._check_by_s = counters.get(ALARM_WRITES, 0), 0
         self._acknowledgements = counters.get(ACKNOWLEDGEMENTS, 0)
 
     def _take_people(self, senders: list[Sender], stream_names: dict[Any, str], set_back_s: float) -> None:
@@ -152,30 +155,33 @@ class Recorder:
     def _write(self) -> None:
         desk = self._desk
         with desk.lock:
-            if not (
-                self._changes
-                or desk.changed_clocks
-                or desk.steady_s() >= self._write_by_s
-                or desk.is_set_back
-            ):
+            is_due = desk.is_set_back or desk.steady_s() >= self._check_by_s
+            if not (self._changes or desk.changed_clocks or is_due):
                 return
-            changes, names = dict(self._changes), desk.changed_clocks
+            desk.is_set_back = False
+            changes, names = dict(self._changes), set(islice(desk.changed_clocks, CLOCKS_PER_WRITE))
             self._changes.clear()
-            desk.changed_clocks, desk.is_set_back = set(), False
+            desk.changed_clocks -= names
             copies = [msgspec.structs.replace(alarm) for alarm in changes.values() if alarm]
             clocks = {name: desk.people[name].clock for name in names if name in desk.people}
             last_id = desk.register.last_id
         try:
-            self._commit(changes, copies, clocks, last_id)
+            self._commit(changes, copies, clocks, last_id, checks_levels=is_due)
         except BaseException:
             with desk.lock:
                 self._changes.update(changes | self._changes)
                 desk.changed_clocks |= names
-                self._write_by_s = 0
+                self._check_by_s = 0
             raise
 
     def _commit(
-        self, changes: Changes, copies: list[KnownAlarm], clocks: dict[str, DeviceClock], last_id: int
+        self,
+        changes: Changes,
+        copies: list[KnownAlarm],
+        clocks: dict[str, DeviceClock],
+        last_id: int,
+        *,
+        checks_levels: bool,
     ) -> None:
         this_write = secrets.randbits(62)
         with self._database.write() as connection:
@@ -185,10 +191,12 @@ class Recorder:
                 return
             if (step_s := counters.get(CLOCK_SEEN, 0) - now_s) > CLOCK_STEP_S:
                 set_back_times(connection, step_s)
-            set_back_future_levels(connection, now_s)
+            if checks_levels:  # It reads every device.
+                set_back_future_levels(connection, now_s)
             senders = lock_senders(connection, {*clocks, *(alarm.device for alarm in copies)})
-            for name in clocks.keys() & senders.keys():
-                set_device_clock(connection, senders[name], clocks[name], now_s)
+            set_device_clocks(
+                connection, [(senders[name], clocks[name]) for name in clocks.keys() & senders], now_s
+            )
             for ids in _in_parts([id for id, alarm in changes.items() if alarm is None]):
                 connection.execute(delete(alarms).where(alarms.c.id.in_(ids)))
             _put_alarms(connection, copies, senders, now_s)
@@ -199,7 +207,9 @@ class Recorder:
                 LAST_ALARM_ID: last_id,
             }.items():
                 set_counter(connection, name, value)
-        self._last_write, self._write_by_s = this_write, self._desk.steady_s() + NOTE_CLOCK_EVERY_S
+        self._last_write = this_write
+        if checks_levels:
+            self._check_by_s = self._desk.steady_s() + CHECK_CLOCK_EVERY_S
 
 
 def _put_alarms(

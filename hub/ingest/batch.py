@@ -4,20 +4,21 @@ A batch first locks the rows of its devices. All that follows is per device, so 
 """
 
 import json
+import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Table, bindparam, func, select
+from sqlalchemy import Connection, Table, func, select
 
 from pulsegate.gateway.protocol.lora_frame import COUNTER_MODULUS, LoraReport
 from pulsegate.gateway.protocol.messages import Alarm, Risk, Strip, Vitals
 from pulsegate.gateway.protocol.status import Dropped, Status
 from pulsegate.gateway.protocol.wire import Message
 from pulsegate.hub.commands import clear_inherited_settings, record_outcomes
-from pulsegate.hub.ingest.arrivals import Arrival, Delivery, Refusal, stream_ends
+from pulsegate.hub.ingest.arrivals import Arrival, Delivery, Refusal, read_delivery, stream_ends
 from pulsegate.hub.ingest.gaps import Stream
 from pulsegate.hub.ingest.lorawan import Uplink
 from pulsegate.hub.ingest.present import Present, Stamp, heart_rate_of, quality_of, report_time_s, stamp_of
@@ -26,11 +27,14 @@ from pulsegate.hub.ingest.senders import MAX_DEVICES, Sender, find_deleted, load
 from pulsegate.hub.ingest.strips import keep_strip
 from pulsegate.hub.ingest.trends import Track, TrendSums
 from pulsegate.hub.store import schema
-from pulsegate.hub.store.database import ALARM_REVISION, Upsert, count_up, upsert
+from pulsegate.hub.store.bulk import insert_rows, update_rows
+from pulsegate.hub.store.database import ALARM_REVISION, Database, Upsert, count_up, is_out_of_order, upsert
 from pulsegate.hub.store.erasure import names_in
 from pulsegate.hub.store.payloads import pack
 from pulsegate.hub.store.schema import devices, set_aside, streams
 from pulsegate.hub.store.unsummed import Heart, Unsummed
+
+log = logging.getLogger(__name__)
 
 SET_ASIDE_KEPT = 1000
 SET_ASIDE_BYTES = 1000
@@ -38,6 +42,33 @@ LORA_STREAM = ""
 """Holds a device's LoRa reports. No journal can have this name."""
 _IN_FORCE = ("control", "versions")
 """A last will has neither, and must not wipe them out."""
+
+
+def store_deliveries(database: Database, deliveries: Sequence[Delivery], silent_after_s: float) -> int:
+    """Returns how many could not be stored.
+
+    Raises only while the database is out of order. Then call it again with the same deliveries.
+    """
+
+    def store(arrivals: Sequence[Arrival]) -> Exception | None:
+        try:
+            with database.write() as connection:
+                Batch(connection, silent_after_s).store(arrivals)
+        except Exception as error:
+            if is_out_of_order(error):
+                raise
+            return error
+        return None
+
+    arrivals, unstorable = [arrival for delivery in deliveries if (arrival := read_delivery(delivery))], 0
+    if arrivals and store(arrivals):
+        for arrival in arrivals:  # Find the one at fault, so that it does not stop the rest.
+            if error := store([arrival]):
+                log.error("a message could not be stored, and is set aside: %s", type(error).__name__)
+                if failure := store([arrival._replace(content=Refusal("unstorable", type(error).__name__))]):
+                    raise failure
+                unstorable += 1
+    return unstorable
 
 
 class Batch:
@@ -255,10 +286,10 @@ class Batch:
         self._trends.store(connection)
         self._unsummed.store(connection)
         if self._pressures:
-            connection.execute(upsert(connection, schema.pressures).on_conflict_do_nothing(), self._pressures)
+            insert_rows(connection, _keeping_the_first(upsert(connection, schema.pressures)), self._pressures)
         if self._statuses:
             rows = list(self._status_rows.values())
-            connection.execute(_keeping_what_is_in_force(upsert(connection, schema.statuses)), rows)
+            insert_rows(connection, _keeping_what_is_in_force(upsert(connection, schema.statuses)), rows)
             record_outcomes(connection, self._statuses)
         if self._refused:
             connection.execute(set_aside.insert(), self._refused)
@@ -296,6 +327,11 @@ def _status_row(device_id: int, status: Status, delivery: Delivery) -> dict[str,
 
 
 @cache
+def _keeping_the_first(insert: Upsert) -> Upsert:
+    return insert.on_conflict_do_nothing()
+
+
+@cache
 def _keeping_what_is_in_force(insert: Upsert) -> Upsert:
     values: dict[str, Any] = {name: insert.excluded[name] for name in ("received_s", "challenge", "payload")}
     for name in _IN_FORCE:
@@ -308,4 +344,4 @@ def _update(connection: Connection, table: Table, records: Iterable[Present | St
         {"row_id": each.id} | {name: getattr(each, name) for name in each.__slots__[1:]} for each in records
     ]
     if rows:
-        connection.execute(table.update().where(table.c.id == bindparam("row_id")), rows)
+        update_rows(connection, table, rows)

@@ -3,8 +3,9 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
+from itertools import islice
 
 from pulsegate.hub.ingest.arrivals import Delivery
 
@@ -16,6 +17,7 @@ MAX_BYTES = 128 * 2**20
 
 @dataclass(slots=True)
 class Parcel:
+    sender: str
     delivery: Delivery | None
     """None once it needs storing no more."""
     ack: Callable[[], object]
@@ -32,9 +34,9 @@ class Inbox:
         self._lock = threading.Condition()
 
     def put(self, delivery: Delivery, ack: Callable[[], object]) -> None:
-        parcel, sender = Parcel(delivery, ack), delivery.topic.rpartition("/")[0]
+        parcel = Parcel(delivery.topic.rpartition("/")[0], delivery, ack)
         with self._lock:
-            self._queues.setdefault(sender, deque()).append(parcel)
+            self._queues.setdefault(parcel.sender, deque()).append(parcel)
             self._unacknowledged.append(parcel)
             self.size += 1
             self._bytes += len(delivery.payload)
@@ -47,13 +49,15 @@ class Inbox:
         with self._lock:
             self._lock.wait_for(lambda: self.size, timeout_s)
 
-    def take(self, limit: int) -> list[Parcel]:
-        """An equal share of each device's, the oldest first."""
+    def take(self, limit: int, but: Container[str] = ()) -> list[Parcel]:
+        """An equal share of each device's, the oldest first, `but` none of these senders'."""
         taken: list[Parcel] = []
         with self._lock:
-            while self._queues and (room := limit - len(taken)):
-                share = max(1, room // len(self._queues))
-                for sender in list(self._queues)[:room]:
+            while senders := list(
+                islice((each for each in self._queues if each not in but), limit - len(taken))
+            ):
+                share = (limit - len(taken)) // len(senders)
+                for sender in senders:
                     taken += self._pop(sender, share)
         return taken
 

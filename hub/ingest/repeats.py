@@ -5,11 +5,13 @@ A device of release 0.1.0 gives old numbers to new messages after its card is pu
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Insert, select
 
-from pulsegate.hub.store.database import upsert
+from pulsegate.hub.store.bulk import insert_rows
+from pulsegate.hub.store.database import Upsert, upsert
 from pulsegate.hub.store.payloads import pack, unpack
 from pulsegate.hub.store.schema import messages
 
@@ -22,9 +24,8 @@ def insert_messages(connection: Connection, rows: Sequence[MessageRow]) -> list[
     """The devices of the rows must be locked."""
     if not rows:
         return []
-    insert = upsert(connection, messages).on_conflict_do_nothing()
     packed = [row | {"payload": pack(row["payload"])} for row in rows]
-    inserted = connection.execute(insert.returning(messages.c.stream_id, messages.c.seq), packed)
+    inserted = insert_rows(connection, _naming_the_new(upsert(connection, messages)), packed)
     new = {(stream_id, seq) for stream_id, seq in inserted.all()}
     verdicts: list[Verdict] = []
     for row in rows:
@@ -39,6 +40,11 @@ def insert_messages(connection: Connection, rows: Sequence[MessageRow]) -> list[
             variants.append(rows[index]["payload"])
             verdicts[index] = "differs"
     return verdicts
+
+
+@cache
+def _naming_the_new(insert: Upsert) -> Insert:
+    return insert.on_conflict_do_nothing().returning(messages.c.stream_id, messages.c.seq)
 
 
 def _identity(row: MessageRow) -> tuple[int, int]:

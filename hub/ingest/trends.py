@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, case, func
 
 from pulsegate.gateway.protocol.messages import LABELS, Level
+from pulsegate.hub.store.bulk import insert_rows
 from pulsegate.hub.store.database import Upsert, upsert
 from pulsegate.hub.store.schema import TREND_COLUMNS, TREND_LEVELS, trends
 
@@ -41,7 +42,7 @@ class TrendSums:
 
     def store(self, connection: Connection) -> None:
         if self._rows:
-            connection.execute(_merging(upsert(connection, trends)), list(self._rows.values()))
+            insert_rows(connection, _merging(upsert(connection, trends)), list(self._rows.values()))
 
     def _rows_at(self, track: Track, time_s: float) -> list[dict[str, Any]]:
         rows = []

@@ -1,24 +1,28 @@
 """Takes messages from a broker, and acknowledges each once it is in the database."""
 
-import logging
 import math
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from pulsegate.gateway.protocol.connection import Listener, Received
 from pulsegate.gateway.protocol.topics import topic_for
 from pulsegate.gateway.protocol.wire import MAX_PAYLOAD_BYTES
-from pulsegate.hub.ingest.arrivals import Arrival, Delivery, Refusal, read_delivery
-from pulsegate.hub.ingest.batch import Batch
+from pulsegate.hub.ingest.arrivals import Delivery
+from pulsegate.hub.ingest.batch import store_deliveries
 from pulsegate.hub.ingest.inbox import Inbox, Parcel
-from pulsegate.hub.store.database import Database, is_out_of_order
-
-log = logging.getLogger(__name__)
+from pulsegate.hub.store.database import Clock, Database
 
 BATCH_MESSAGES = 1000
 IN_FLIGHT_MESSAGES = 900
 """Once 1,000 packets wait for a client, a stock Mosquitto drops any more, but counts them as in flight."""
 IDLE_WAIT_S = 0.1
+GATHER_S = 0.05
+"""One commit for fifty messages costs little more than one for each."""
+
+Store = Callable[[Sequence[Delivery]], int]
+"""As `store_deliveries`."""
 
 
 def subscriptions(*, shared: bool, first_worker: bool) -> list[str]:
@@ -28,63 +32,48 @@ def subscriptions(*, shared: bool, first_worker: bool) -> list[str]:
     return filters + [topic_for("+", leaf) for leaf in ("status", "dropped") if first_worker]
 
 
-def store_deliveries(database: Database, deliveries: Sequence[Delivery], silent_after_s: float) -> int:
-    """Returns how many could not be stored.
-
-    Raises only while the database is out of order. Then call it again with the same deliveries.
-    """
-
-    def store(arrivals: Sequence[Arrival]) -> Exception | None:
-        try:
-            with database.write() as connection:
-                Batch(connection, silent_after_s).store(arrivals)
-        except Exception as error:
-            if is_out_of_order(error):
-                raise
-            return error
-        return None
-
-    arrivals, unstorable = [arrival for delivery in deliveries if (arrival := read_delivery(delivery))], 0
-    if arrivals and store(arrivals):
-        for arrival in arrivals:  # Find the one at fault, so that it does not stop the rest.
-            if error := store([arrival]):
-                log.error("a message could not be stored, and is set aside: %s", type(error).__name__)
-                if failure := store([arrival._replace(content=Refusal("unstorable", type(error).__name__))]):
-                    raise failure
-                unstorable += 1
-    return unstorable
-
-
 class Ingest(Listener):
-    def __init__(self, database: Database, silent_after_s: float) -> None:
+    """It has a lane for each of `stores`, and each lane needs a thread that repeats `step`."""
+
+    def __init__(self, clock: Clock, stores: Sequence[Store]) -> None:
         self.inbox = Inbox()
         self.unstorable_s = -math.inf
         """When a valid message last could not be stored, by the monotonic clock."""
-        self._database = database
-        self._silent_after_s = silent_after_s
-        self._batch: list[Parcel] = []
+        self._clock, self._stores = clock, stores
+        self._batches: list[list[Parcel]] = [[] for _ in stores]
+        self._batch_messages = BATCH_MESSAGES // len(stores)
+        self._gathering = threading.Lock()
 
     @property
     def backlog(self) -> int:
-        return self.inbox.size + len(self._batch)
+        return self.inbox.size + sum(map(len, self._batches))
 
     def on_message(self, message: Received) -> None:
-        self.inbox.put(delivery_of(message, self._database.clock()), message.ack)
+        self.inbox.put(delivery_of(message, self._clock()), message.ack)
 
-    def step(self) -> None:
-        self.inbox.wait(0 if self._batch else IDLE_WAIT_S)
-        self.store(self.next_batch())
+    def step(self, lane: int) -> None:
+        with self._gathering:
+            self.inbox.wait(IDLE_WAIT_S)
+            if self.inbox.size < self._batch_messages // 2 or not self.next_batch(lane):
+                time.sleep(GATHER_S)
+            batch = self.next_batch(lane)
+        self.store(batch, lane)
 
-    def next_batch(self) -> list[Delivery]:
-        """A batch stays until it is stored."""
-        self._batch += self.inbox.take(BATCH_MESSAGES - len(self._batch))
-        return [parcel.delivery for parcel in self._batch if parcel.delivery]
+    def next_batch(self, lane: int = 0) -> list[Delivery]:
+        """A batch stays until it is stored. A device is in one at a time, so that its order is kept."""
+        others = {each.sender for index, batch in enumerate(self._batches) if index != lane for each in batch}
+        self._batches[lane] += self.inbox.take(self._batch_messages - len(self._batches[lane]), but=others)
+        return [parcel.delivery for parcel in self._batches[lane] if parcel.delivery]
 
-    def store(self, batch: list[Delivery]) -> None:
-        if store_deliveries(self._database, batch, self._silent_after_s):
+    def store(self, batch: list[Delivery], lane: int = 0) -> None:
+        if batch and self._stores[lane](batch):
             self.unstorable_s = time.monotonic()
-        self.inbox.settle(self._batch)
-        self._batch = []
+        self.inbox.settle(self._batches[lane])
+        self._batches[lane] = []
+
+
+def store_in_this_process(database: Database, silent_after_s: float) -> Store:
+    return partial(store_deliveries, database, silent_after_s=silent_after_s)
 
 
 def delivery_of(message: Received, now_s: float) -> Delivery:

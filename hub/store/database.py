@@ -1,4 +1,4 @@
-"""One way to reach SQLite and PostgreSQL. All that differs between the two is in this file."""
+"""One way to reach SQLite and PostgreSQL. All that differs between the two is here and in bulk.py."""
 
 import fcntl
 import os
@@ -52,7 +52,7 @@ class Database:
 
     def __init__(self, location: str | Path, clock: Clock = time.time, *, opens_now: bool = True) -> None:
         url = URL.create("sqlite", database=str(location)) if isinstance(location, Path) else _parse(location)
-        self.clock = clock
+        self.location, self.clock = location, clock
         self.file = Path(url.database) if url.drivername == "sqlite" and url.database else None
         self.is_sqlite = self.file is not None
         self.access_file: Path | None = None
@@ -102,13 +102,17 @@ class Database:
 
     def read(self) -> Connection:
         """Use it in a `with` block."""
-        self._require_open()
+        self.require_open()
         return self._engine.connect()
 
     def write(self, *, alone: bool = False) -> AbstractContextManager[Connection]:
         """A transaction that is on the disk when the block ends. If `alone`, all other writers wait."""
-        self._require_open()
+        self.require_open()
         return self._transaction(alone)
+
+    def require_open(self) -> None:
+        if not self.is_open:
+            raise UnavailableError("the database is not open")
 
     def forget_deleted_rows(self) -> None:
         """Empty SQLite's write-ahead log, which still holds old pages."""
@@ -137,10 +141,6 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _require_open(self) -> None:
-        if not self.is_open:
-            raise UnavailableError("the database is not open")
-
     def _cannot_open(self, cause: str) -> str:
         return f"cannot open the database {self._shown_url}: {cause}"
 
@@ -149,9 +149,11 @@ class Database:
         with self._one_writer, self._engine.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif alone:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({WRITERS_LOCK})")
             else:
-                lock = "pg_advisory_xact_lock" if alone else "pg_advisory_xact_lock_shared"
-                connection.exec_driver_sql(f"SELECT {lock}({WRITERS_LOCK})")
+                patience = f"set_config('lock_timeout', '{LOCK_WAIT_S}s', true)"
+                connection.exec_driver_sql(f"SELECT {patience}, pg_advisory_xact_lock_shared({WRITERS_LOCK})")
             yield connection
 
     def _migrate(self, config: Config) -> None:

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Table, case
 
 from pulsegate.gateway.protocol.messages import HeartLog
 from pulsegate.gateway.protocol.reasons import UNUSABLE
+from pulsegate.hub.store.bulk import insert_rows
 from pulsegate.hub.store.database import Upsert, upsert
 from pulsegate.hub.store.people import AnyRow
 from pulsegate.hub.store.schema import unsummed
@@ -64,7 +65,7 @@ class Unsummed:
             {**heart._asdict(), "start_s": start_s, "version": 1, "due_s": due_s}
             for (heart, start_s), due_s in self._due_s.items()
         ]:
-            connection.execute(_merging(upsert(connection, unsummed)), rows)
+            insert_rows(connection, _merging(upsert(connection, unsummed)), rows)
 
 
 def quarter_of(time_s: float) -> int:

@@ -11,6 +11,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -298,12 +299,24 @@ def test_a_gateway_on_bluetooth_stays_inside_its_sandbox_and_alive_without_its_s
         wait_until(lambda: strap.DATA in strap.subscribed)
 
 
-def test_the_hub_stays_inside_its_sandbox(tmp_path, broker):
-    port = free_port()
-    with service(
-        tmp_path, "pulsegate-hub", broker, "hub", "--broker", broker.url, "--listen", f"127.0.0.1:{port}"
+def test_the_hub_stays_inside_its_sandbox(tmp_path, broker, database_url):
+    # Flower's environment has no hub.
+    from pulsegate.hub.store.database import Database, read_counters
+    from tests.support.speaker import Speaker
+
+    def is_stored():
+        link.connection.publish(*Speaker("home-1", time.time).risk(0))
+        with database.read() as connection:
+            return read_counters(connection).get("stored")
+
+    port, url = free_port(), database_url or f"sqlite:///{tmp_path}/hub.db"
+    options = ["--broker", broker.url, "--listen", f"127.0.0.1:{port}", "--database", url]
+    with (
+        service(tmp_path, "pulsegate-hub", broker, "hub", *options),
+        Subscriber(broker.config, "nothing") as link,
+        Database(url) as database,
     ):
-        wait_until(lambda: "New client connected" in broker.log_file.read_text())
+        wait_until(is_stored, 170)
         with socket.create_connection(("127.0.0.1", port)) as browser:
             browser.sendall(b"GET / HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
             assert b" 200 " in browser.recv(100)

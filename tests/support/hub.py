@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from msgspec.structs import asdict
@@ -12,7 +13,7 @@ from pulsegate.hub.alarms.logbook import Logbook
 from pulsegate.hub.alarms.person import HOLD_S
 from pulsegate.hub.alarms.recorder import Recorder
 from pulsegate.hub.ingest.arrivals import Delivery
-from pulsegate.hub.ingest.worker import store_deliveries
+from pulsegate.hub.ingest.batch import store_deliveries
 from pulsegate.hub.state import HubState
 from pulsegate.hub.store.access import AccessFollower
 from pulsegate.hub.store.database import read_counters
@@ -128,13 +129,14 @@ class Phone:
     """`url` is an Apprise URL. While `status` is an error, nothing reaches `received`."""
 
     def __init__(self):
-        self.received, self.priorities, self.status = [], [], 200
+        self.received, self.priorities, self.times_s, self.status = [], [], [], 200
         phone = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 if phone.status == 200:
+                    phone.times_s.append(time.time())
                     phone.received.append(message)
                     phone.priorities.append(self.headers["X-Priority"])
                 self.send_response(phone.status)
