@@ -1,6 +1,6 @@
 """CPU, memory and start-up, beside NeuroKit2 in the same run. Linux only.
 
-Needs neurokit2, Mosquitto and the MIT-BIH Arrhythmia Database.
+Needs neurokit2, Mosquitto and a folder that holds `mitdb` and `cinc2021`.
 """
 
 import argparse
@@ -18,19 +18,21 @@ RECORDS = ("100", "200", "213", "221")
 """Normal rhythm, bigeminy, a fast rate with ectopy, and AF."""
 STARTS = 5
 LIVE_S = 60
+STRIPS, STRIPS_A_TURN = 500, 25
+ARRAY_S, ARRAYS_A_RECORD = 30, 10
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mitdb", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--seconds", type=float, default=60, help="of the daemon, in real time")
     options = parser.parse_args()
     os.environ.update(CONDITIONS)  # Before numpy is imported.
     with tempfile.TemporaryDirectory() as name:
         _report_starts()
         _report_daemon(Path(name), options.seconds)
-        _report_analysis(Path(name), options.mitdb)
-    print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
+        _report_analysis(Path(name), options.data / "mitdb")
+        _report_short(options.data)
 
 
 def _report_starts() -> None:
@@ -83,6 +85,28 @@ def _report_analysis(folder: Path, mitdb: Path) -> None:
     live = [analysis.live(record, LIVE_S) for record in records]
     ours, peer = (statistics.fmean(costs[name] for costs in live) for name in ("monitor", "peer"))
     print(f"Live: ecg_process {peer:.2%} of a core, the Monitor {ours:.2%}, {peer / ours:.0f} times less")
+
+
+def _report_short(data: Path) -> None:
+    from benchmarks.footprint import analysis
+
+    records = sorted((data / "cinc2021").rglob("*.hea"))
+    records = records[:: len(records) // STRIPS][:STRIPS]
+    analysis.strips(records[:1])
+    turns = {
+        (f"One of {STRIPS} strips", STRIPS): [
+            analysis.strips(records[first : first + STRIPS_A_TURN])
+            for first in range(0, STRIPS, STRIPS_A_TURN)
+        ],
+        (f"An array of {ARRAY_S} s", ARRAYS_A_RECORD * len(RECORDS)): [
+            analysis.arrays(data / "mitdb" / f"{name}.hea", ARRAY_S, ARRAYS_A_RECORD) for name in RECORDS
+        ],
+    }
+    for (title, count), costs in turns.items():
+        ours_ms, peer_ms = (1000 * sum(turn[name] for turn in costs) / count for name in ("ours", "peer"))
+        print(
+            f"{title}: ecg_process {peer_ms:.0f} ms, ours {ours_ms:.2f} ms, {peer_ms / ours_ms:.0f} times less"
+        )
 
 
 if __name__ == "__main__":

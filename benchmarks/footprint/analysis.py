@@ -1,17 +1,20 @@
-"""The analysis beside NeuroKit2's `ecg_process`, on the same samples. Each figure is CPU s for 1 s of ECG.
+"""The analysis beside NeuroKit2's `ecg_process`, on the same samples. In CPU seconds.
 
 The two take turns, so that other load on the machine weighs on both alike.
 """
 
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import msgspec
 import neurokit2
+import wfdb
 
+import pulsegate
 from benchmarks.processes import PULSEGATE, run
 from pulsegate.analysis import Analysis
 from pulsegate.analysis.batch import Job, run_job
@@ -33,7 +36,7 @@ def warm_up(record: Path, folder: Path) -> None:
 
 
 def whole_command(folder: Path) -> float:
-    """`pulsegate analyze FOLDER --json` as one process, from its start to its exit."""
+    """For 1 s of ECG: `pulsegate analyze FOLDER --json` as one process, from its start to its exit."""
     duration_s = 0.0
     for record in find_recordings([str(folder)]):
         with open_recording(record) as recording:
@@ -42,7 +45,7 @@ def whole_command(folder: Path) -> float:
 
 
 def whole_record(record: Path, folder: Path) -> Costs:
-    """Ours includes reading the file and writing the results. NeuroKit2 is handed the samples."""
+    """For 1 s of ECG. Ours includes reading the file and writing the results. NeuroKit2 gets the samples."""
     ecg = _read(record)
     every_file = Job(report=True, csv_dir=folder, annotations_dir=folder, replace=True)
     work = {
@@ -53,8 +56,32 @@ def whole_record(record: Path, folder: Path) -> Costs:
     return {name: _cpu_s(call) / ecg.end_s for name, call in work.items()}
 
 
+def strips(records: Sequence[Path]) -> Costs:
+    """Both read the files; NeuroKit2 with the wfdb library."""
+
+    def peer(record: Path) -> None:
+        signals, header = wfdb.rdsamp(str(record.with_suffix("")), channels=[0])
+        with suppress(Exception):  # It gives up on some strips, which only saves it time.
+            _peer(signals[:, 0], header["fs"])
+
+    return {
+        name: _cpu_s(partial(list, map(call, records)))
+        for name, call in (("ours", partial(_analyze, Job())), ("peer", peer))
+    }
+
+
+def arrays(record: Path, seconds: int, count: int) -> Costs:
+    """`pulsegate.analyze` on the first `count` pieces of a record."""
+    ecg = _read(record)
+    pieces = ecg.samples[: round(count * seconds * ecg.rate_hz)].reshape(count, -1)
+    return {
+        name: _cpu_s(partial(list, (call(piece, ecg.rate_hz) for piece in pieces)))
+        for name, call in (("ours", pulsegate.analyze), ("peer", _peer))
+    }
+
+
 def live(record: Path, seconds: int) -> Costs:
-    """Ours in the sampler's blocks, and NeuroKit2 on the last 10 s each second. Neither is paced."""
+    """For 1 s of ECG: ours in the sampler's blocks, and NeuroKit2 on the last 10 s each second."""
     ecg = _read(record)
     rate_hz = round(ecg.rate_hz)
     monitor, costs = Monitor(frozenset({"ecg"}), Job().models), {"monitor": 0.0, "peer": 0.0}
