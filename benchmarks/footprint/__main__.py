@@ -104,9 +104,7 @@ def _report_short(data: Path) -> None:
     }
     for (title, count), costs in turns.items():
         ours_ms, peer_ms = (1000 * sum(turn[name] for turn in costs) / count for name in ("ours", "peer"))
-        print(
-            f"{title}: ecg_process {peer_ms:.0f} ms, ours {ours_ms:.2f} ms, {peer_ms / ours_ms:.0f} times less"
-        )
+        print(f"{title}: peer {peer_ms:.0f} ms, ours {ours_ms:.2f} ms, {peer_ms / ours_ms:.0f} times less")
 
 
 if __name__ == "__main__":

@@ -123,6 +123,12 @@ class HeartLog(Struct, frozen=True, kw_only=True):
             raise ValueError("it needs one label for each beat")
 
 
+class EarlierPressure(Struct, frozen=True):
+    offset_s: Offset
+    systolic_mmhg: float
+    diastolic_mmhg: float
+
+
 class Vitals(Struct, frozen=True, kw_only=True):
     """The latest window. A value that could not be measured is null, and `reasons` says why."""
 
@@ -147,6 +153,8 @@ class Vitals(Struct, frozen=True, kw_only=True):
     mean_mmhg: float | None = None
     pressure_age_s: float | None = None
     pressure_category: str | None = None
+    earlier_pressures: list[EarlierPressure] = []
+    """Readings that came too late to be the latest, as from a cuff's memory. Each is said once."""
     news2_at_least: int | None = None
     present: bool | None = None
     movement_m_per_s: float | None = None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any, NamedTuple
 
+from pulsegate.gateway.protocol.messages import EarlierPressure
 from pulsegate.gateway.protocol.reasons import PRESSURE_HIGH, PRESSURE_LOW, PRESSURE_SEVERE
 from pulsegate.gateway.risk.bands import pressure_category
 from pulsegate.gateway.risk.finding import Finding, Sight
@@ -14,6 +15,7 @@ from pulsegate.gateway.risk.limits import Limits
 from pulsegate.sensors.chunks import Pressure
 
 USUAL_READINGS = 7
+EARLIER_A_MESSAGE, OLDEST_S = 100, 1e9
 
 
 class PressureMemory(NamedTuple):
@@ -29,6 +31,7 @@ class PressureReadings:
     def __init__(self) -> None:
         self.latest: Pressure | None = None
         self._was_severe = self._is_fresh = False
+        self._unsaid: list[Pressure] = []
         self._systolics_mmhg: deque[float] = deque(maxlen=USUAL_READINGS)
         self._diastolics_mmhg: deque[float] = deque(maxlen=USUAL_READINGS)
 
@@ -49,6 +52,7 @@ class PressureReadings:
             # One from a cuff's memory may be older than what is known.
             if not self.latest or reading.time_s >= self.latest.time_s:
                 self.latest, self._was_severe = reading, False
+            self._unsaid.append(reading)
             self._systolics_mmhg.append(reading.systolic_mmhg)
             self._diastolics_mmhg.append(reading.diastolic_mmhg)
 
@@ -80,9 +84,21 @@ class PressureReadings:
         return Sight.RULED_OUT if self._is_fresh else Sight.UNSURE if is_awaited else Sight.NONE
 
     def vitals(self, now_s: float) -> dict[str, Any]:
-        if not (fresh := self.fresh):
-            return {}
-        return {
+        """Each reading is in one message at least: as the latest, or among the earlier ones."""
+        fresh, unsaid = self.fresh, self._unsaid
+        due, self._unsaid = unsaid[-EARLIER_A_MESSAGE:], unsaid[:-EARLIER_A_MESSAGE]
+        fields: dict[str, Any] = {
+            "earlier_pressures": [
+                EarlierPressure(
+                    round(max(one.time_s - now_s, -OLDEST_S), 1), one.systolic_mmhg, one.diastolic_mmhg
+                )
+                for one in due
+                if one is not fresh
+            ]
+        }
+        if not fresh:
+            return fields
+        return fields | {
             "systolic_mmhg": fresh.systolic_mmhg,
             "diastolic_mmhg": fresh.diastolic_mmhg,
             "mean_mmhg": fresh.mean_mmhg,

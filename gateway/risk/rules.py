@@ -23,6 +23,7 @@ MAX_WINDOWS = 360
 VALUE_NAMES = frozenset(Vitals.__struct_fields__ + Limits.__struct_fields__) - {
     "reasons",
     "pressure_category",
+    "earlier_pressures",
     "log",
 }
 FACT_NAMES = frozenset(

@@ -14,7 +14,7 @@ import msgspec
 from sqlalchemy import Connection, Table, func, select
 
 from pulsegate.gateway.protocol.lora_frame import COUNTER_MODULUS, LoraReport
-from pulsegate.gateway.protocol.messages import Alarm, Risk, Strip, Vitals
+from pulsegate.gateway.protocol.messages import Alarm, EarlierPressure, Risk, Strip, Vitals
 from pulsegate.gateway.protocol.status import Dropped, Status
 from pulsegate.gateway.protocol.wire import Message
 from pulsegate.hub.commands import clear_inherited_settings, record_outcomes
@@ -272,12 +272,17 @@ class Batch:
 
     def _add_pressure(self, track: Track, time_s: float, body: Vitals | LoraReport) -> None:
         """Each message repeats the last reading with its age, so the key is the time of the reading."""
+        readings = list(body.earlier_pressures) if isinstance(body, Vitals) else []
         if body.systolic_mmhg is not None and body.diastolic_mmhg is not None:
-            self._pressures.append(
-                dict(zip(("device_id", "source", "link"), track, strict=True))
-                | {"time_s": max(0, round(time_s - (body.pressure_age_s or 0)))}
-                | {"systolic_mmhg": body.systolic_mmhg, "diastolic_mmhg": body.diastolic_mmhg}
+            readings.append(
+                EarlierPressure(-(body.pressure_age_s or 0), body.systolic_mmhg, body.diastolic_mmhg)
             )
+        self._pressures += [
+            dict(zip(("device_id", "source", "link"), track, strict=True))
+            | {"time_s": max(0, round(time_s + one.offset_s))}
+            | {"systolic_mmhg": one.systolic_mmhg, "diastolic_mmhg": one.diastolic_mmhg}
+            for one in readings
+        ]
 
     def _write(self) -> None:
         connection = self._connection

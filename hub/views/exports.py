@@ -34,7 +34,11 @@ PAGE_ROWS = 2000
 
 _ENVELOPE = ("time_synced", "source", "stream", "seq")
 _COLUMNS: dict[Table, tuple[str, ...]] = {
-    "vitals": ("time", *_ENVELOPE, *(name for name in Vitals.__struct_fields__ if name != "log")),
+    "vitals": (
+        "time",
+        *_ENVELOPE,
+        *(name for name in Vitals.__struct_fields__ if name not in ("log", "earlier_pressures")),
+    ),
     "risk": ("time", *_ENVELOPE, "level", "label", "reasons"),
     "lora": (
         *("time", "source", "level", "label", "reason", "alarm", "heart_rate_bpm"),

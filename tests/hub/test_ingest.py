@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from pulsegate.gateway.protocol.lora_frame import LORAWAN_PORT, StatusFrame, encode_frame
+from pulsegate.gateway.protocol.messages import EarlierPressure
 from pulsegate.hub.enrolment import enrol
 from pulsegate.hub.ingest import batch, senders
 from pulsegate.hub.ingest.present import Present
@@ -111,6 +112,16 @@ def test_trends_wear_time_and_pressure_readings(site):
         )
     assert [(each.systolic_mmhg, each.time) for each in site.history("day").pressures] == [
         (131, utc(site.now_s - 5401))
+    ]
+
+
+def test_readings_from_a_cuffs_memory_are_kept_at_their_own_times(site):
+    earlier = [EarlierPressure(-7200, 210, 125), EarlierPressure(-600, 150, 95)]
+    latest = {"systolic_mmhg": 125, "diastolic_mmhg": 80, "pressure_age_s": 5}
+    device = site.speaker()
+    site.hear(device.risk(0), device.vitals(0, earlier_pressures=earlier, **latest))
+    assert [(each.systolic_mmhg, each.time) for each in site.history("day").pressures] == [
+        (systolic, utc(site.now_s - age_s)) for systolic, age_s in ((210, 7200), (150, 600), (125, 5))
     ]
 
 

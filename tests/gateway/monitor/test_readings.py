@@ -187,3 +187,15 @@ def test_by_default_low_oxygen_is_high_only_after_a_minute_with_a_steady_pulse(
 def test_a_set_oxygen_limit_needs_neither_a_minute_nor_a_pulse():
     watch = Watch(ppg=np.empty(0), finish=False, settings=MonitorSettings(Limits(spo2_severe_percent=85)))
     assert breathe(watch, 0, [84] * 5)[-1] == SPO2_SEVERE
+
+
+def test_each_reading_of_a_cuffs_memory_is_said_once_and_only_the_newest_sets_the_level():
+    stored = [Pressure(-3600.0 * hours, 210 - hours / 10, 125) for hours in range(150, 0, -1)]
+    watch = Watch(finish=False).push(*stored, Pressure(0, 125, 80), until_s=40)
+    said = [
+        (round(time_s + one.offset_s), one.systolic_mmhg)
+        for time_s, vitals in watch.of(Vitals)
+        for one in vitals.earlier_pressures
+    ]
+    assert sorted(said) == [(one.time_s, one.systolic_mmhg) for one in stored]
+    assert watch.bodies(Vitals)[0].systolic_mmhg == 125 and not watch.alarms
