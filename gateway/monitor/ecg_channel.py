@@ -78,6 +78,17 @@ class EcgChannel(Feed):
         self._final_step, self._misled_steps = -1, 0
         self._failed_s = -math.inf
         self._trace: deque[tuple[float, float, Floats]] = deque()
+        self._analyzer: EcgAnalyzer | None = None
+        self._earlier_qrs: list[float] = []
+        self.restart()
+
+    @property
+    def usual_qrs(self) -> list[float]:
+        """It outlasts a restart, or a QRS that was always wide would read as VT if it is fast by then."""
+        return self._analyzer.usual_qrs if self._analyzer else self._earlier_qrs
+
+    def recall(self, usual_qrs: list[float]) -> None:
+        self._analyzer, self._earlier_qrs = None, usual_qrs
         self.restart()
 
     def add(self, chunk: Waveform) -> None:
@@ -130,9 +141,9 @@ class EcgChannel(Feed):
         return bool(self._trace) and self._analyzer is not None
 
     def _start_again(self) -> None:
-        self._first_step = self.steps_made
+        self._first_step, self._earlier_qrs = self.steps_made, self.usual_qrs
         self._model = EcgModel.from_bundle(self.models.ecg) if self.models.ecg else None
-        self._analyzer = EcgAnalyzer(self.rate_hz, self._model) if self._model else None
+        self._analyzer = EcgAnalyzer(self.rate_hz, self._model, self._earlier_qrs) if self._model else None
         self._statistics, self._false_traces = WindowStatistics(), FalseTraces(self.rate_hz)
         self._verdicts: deque[Unreadable | None] = deque()
         self.runs = VentricularRuns(self._model.runs if self._model else RunThresholds())

@@ -25,6 +25,7 @@ class Memory(Struct, frozen=True, kw_only=True):
     names: list[dict[str, float]] = []
     pressure: PressureMemory | None = None
     signal_debt_s: float = 0.0
+    usual_qrs: list[float] = []
 
 
 class Past(NamedTuple):

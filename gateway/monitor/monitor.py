@@ -176,6 +176,7 @@ class Monitor:
             names=self._heart.naming.remember(),
             pressure=self._pressure.remember(),
             signal_debt_s=self._watch.debt_s,
+            usual_qrs=self._ecg.usual_qrs if self._ecg else [],
         )
 
     def _recall(self, past: Past) -> None:
@@ -185,6 +186,8 @@ class Monitor:
         ago_s = memory.stopped_s + past.away_s
         self._alarms.inherit(past.open_alarms, {id: at_s - ago_s for id, at_s in memory.onsets_s.items()})
         self._agent.recall(memory.windows, past.away_s)
+        if self._ecg:
+            self._ecg.recall(past.memory.usual_qrs)
         if past.away_s < STALE_S:
             self._episodes.recall(memory.runs, memory.episodes, memory.stopped_s, past.away_s)
             self._heart.naming.recall(memory.names)

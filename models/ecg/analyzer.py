@@ -1,6 +1,6 @@
 """MFO-TCNN on a stream: conditioning, the frame network, then the beat network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -117,16 +117,16 @@ class FirstStage:
 class SecondStage:
     """Reads the row of candidates: which are real, of what class, and whether the rhythm is AF."""
 
-    def __init__(self, model: EcgModel) -> None:
+    def __init__(self, model: EcgModel, usual_qrs: Sequence[float] = ()) -> None:
         self._network, self._columns = model.beats, int(model.beats.input_shape[1])
         self._features = History(BEAT_MEMORY, NO_BEATS.features)
         self._last = np.array([[np.nan], [0.0]])
-        self._usual = UsualShape(model.preprocessing.rate_hz)
+        self.usual = UsualShape(model.preprocessing.rate_hz, usual_qrs)
         self._was_overlooked = False
 
     def push(self, scan: Scan) -> Beats:
         beats = self._classify(scan)
-        overlooked = self._usual.overlooked(scan.conditioned.signal, scan.first_block, beats.time_s)
+        overlooked = self.usual.overlooked(scan.conditioned.signal, scan.first_block, beats.time_s)
         return self._with_overlooked(beats, overlooked) if overlooked or self._was_overlooked else beats
 
     def _with_overlooked(self, beats: Beats, overlooked: list[tuple[float, float]]) -> Beats:
@@ -158,7 +158,7 @@ class SecondStage:
         interval_s, lost_s = np.diff(joined)
         odds = np.exp(np.vstack([np.zeros_like(time_s), logits[:2].clip(max=30)])).T
         is_plain = (interval_s > RUN_INTERVAL_S) & (odds[:, 1:].sum(axis=1) < PLAIN_ODDS)
-        distances = self._usual.distances(qrs[real], is_plain)
+        distances = self.usual.distances(qrs[real], is_plain)
         odds[distances < SAME_WITHIN, BeatClass.V] = 0
         return Beats(
             time_s,
@@ -174,9 +174,14 @@ class SecondStage:
 
 
 class EcgAnalyzer:
-    def __init__(self, input_rate_hz: float, model: EcgModel) -> None:
+    def __init__(self, input_rate_hz: float, model: EcgModel, usual_qrs: Sequence[float] = ()) -> None:
         self._first = FirstStage(input_rate_hz, model.preprocessing, model.frames)
-        self._second = SecondStage(model)
+        self._second = SecondStage(model, usual_qrs)
+
+    @property
+    def usual_qrs(self) -> list[float]:
+        """What it has learnt of this person, for the next analyzer."""
+        return self._second.usual.shape
 
     def push(self, samples: Floats, faults: NDArray[np.uint8]) -> tuple[Scan, Beats] | None:
         """None until these samples complete a block."""

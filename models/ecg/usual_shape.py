@@ -1,5 +1,7 @@
 """Remembers a person's own QRS for hours. The networks remember it for under a minute."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pulsegate.common.arrays import Bools, Floats
@@ -21,7 +23,8 @@ SAME_WITHIN, USUAL_WITHIN = 0.18, 0.35
 class UsualShape:
     """The mean of the latest beats that were plainly normal, however long ago they came."""
 
-    def __init__(self, rate_hz: float) -> None:
+    def __init__(self, rate_hz: float, known: Sequence[float] = ()) -> None:
+        """`known` is the `shape` of an earlier one."""
         self._rate_hz, self._block = rate_hz, round(BLOCK_S * rate_hz)
         self._first, last = edges("wide", rate_hz)
         self._shapes = History(KEPT_BEATS, np.zeros((KEPT_BEATS, last - self._first)))
@@ -29,6 +32,14 @@ class UsualShape:
         self._count, self._last_s = 0, 0.0
         self._usual = np.zeros((1, last - self._first))
         """Before each of the latest beats, and after the last. Zero until there are enough."""
+        if len(known) == last - self._first:  # A model for another rate has another length.
+            self._usual[:] = self._shapes.tail[-FEWEST_BEATS:] = known
+            self._count = FEWEST_BEATS
+
+    @property
+    def shape(self) -> list[float]:
+        """Empty until it is known."""
+        return self._usual[-1].tolist() if self._usual[-1].any() else []
 
     def distances(self, shapes: Floats, is_plain: Bools) -> Floats:
         """How far each new beat is from the shape before it, as a share of that."""

@@ -43,15 +43,33 @@ def test_beats_that_go_on_are_never_high(person, turn, options):
     assert 2 not in Watch(logged(turn(*person, **options))).levels()
 
 
-def test_a_qrs_that_was_wide_all_along_is_no_vt_when_it_speeds_up(data_dir):
-    ecg, beats_s = hard_signals.real(data_dir / "mitdb" / "114")
-    shape = np.median(ecg[np.rint(beats_s * RATE_HZ).astype(int)[:, None] + np.arange(-60, 110)], axis=0)
+def wide_beats_speeding_up(record):
+    ecg, beats_s = hard_signals.real(record)
+    shape = np.median(
+        ecg[np.rint(beats_s[1:-1] * RATE_HZ).astype(int)[:, None] + np.arange(-60, 110)], axis=0
+    )
     shape -= np.linspace(shape[0], shape[-1], len(shape))
     at = np.cumsum(60 * RATE_HZ / np.interp(np.arange(600), [60, 250], [65, 135])).astype(int)
     trace = np.convolve(np.bincount(at), shape)
-    watch = Watch(trace + np.random.default_rng(0).normal(0, 0.01, len(trace)))
+    return trace + np.random.default_rng(0).normal(0, 0.01, len(trace))
+
+
+def test_a_qrs_that_was_wide_all_along_is_no_vt_when_it_speeds_up(data_dir):
+    watch = Watch(wide_beats_speeding_up(data_dir / "mitdb" / "114"))
     assert "heart_rate_high" in watch.found and 2 not in watch.levels()
     assert "ventricular_run" not in watch.episodes
+
+
+def test_a_wide_qrs_is_still_known_after_a_restart_at_a_fast_rate(data_dir):
+    before, after = np.split(wide_beats_speeding_up(data_dir / "mitdb" / "109"), [190 * RATE_HZ])
+    assert 2 in Watch(after).levels()
+    assert 2 not in Watch(after, past=Watch(before, finish=False).past()).levels()
+
+
+def test_a_remembered_qrs_does_not_hide_vt_at_a_start():
+    calm, vt = (take(Phase(**how), seconds=30).ecg_mv for how in ({}, {"rhythm": "vt", "rate_bpm": 170}))
+    past = Watch(calm, finish=False).past()
+    assert past.memory.usual_qrs and Watch(vt, past=past).episodes["vt_vf"].raised_s < 10
 
 
 @pytest.mark.parametrize("record", ["800", "806"])
