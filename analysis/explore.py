@@ -69,8 +69,8 @@ class Result:
         self._analysis, self._opened = analysis, opened
         self.heart_rate_bpm, self.rhythm = analysis.heart_rate_bpm, analysis.rhythm
         self.duration_s, self.notes = analysis.duration_s, analysis.notes
-        self.summary = analysis.summary and Figures(msgspec.structs.asdict(analysis.summary))
-        self.hrv = analysis.hrv and Figures(msgspec.structs.asdict(analysis.hrv))
+        self.summary = Figures(msgspec.structs.asdict(analysis.summary)) if analysis.summary else None
+        self.hrv = Figures(msgspec.structs.asdict(analysis.hrv)) if analysis.hrv else None
 
     @cached_property
     def beats(self) -> pd.DataFrame:
