@@ -141,19 +141,22 @@ def trend(timeline: Timeline, start_s: float, length_s: float) -> Trend | None:
 
 def poincare(timeline: Timeline) -> Poincare | None:
     """Each interval against the one before, with one dot for all that fall on the same spot."""
-    pairs_s = np.column_stack([timeline.intervals_s[1:-1], timeline.intervals_s[2:]])
-    usable = np.isfinite(pairs_s).all(axis=1)
+    before_s, after_s = timeline.intervals_s[1:-1], timeline.intervals_s[2:]
+    usable = np.isfinite(before_s) & np.isfinite(after_s)
     if usable.sum() < 2:
         return None
-    top_s = float(np.clip(math.ceil(np.percentile(pairs_s[usable], 99.9) * 2 + 0.2) / 2, 1, 3))
+    longest_s = np.percentile(np.append(before_s[usable], after_s[usable]), 99.9, overwrite_input=True)
+    top_s = float(np.clip(math.ceil(longest_s * 2 + 0.2) / 2, 1, 3))
     odd = np.isin(timeline.labels, [b"S", b"V"])
     ectopic = odd[:-2] | odd[1:-1] | odd[2:]
     dots, side = {}, 3 * POINCARE_MM
     for name, chosen in (("normal", usable & ~ectopic), ("ectopic", usable & ectopic)):
-        spots = np.round(np.minimum(pairs_s[chosen] / top_s, 1) * side).astype(int)
-        columns, rows = np.divmod(np.unique(spots @ [side + 1, 1]), side + 1)
-        dots[name] = "".join(
-            f"M{x / 3:.1f} {(side - y) / 3:.1f}h0" for x, y in zip(columns, rows, strict=True)
+        is_hit = np.zeros((side + 1, side + 1), bool)
+        columns, rows = (
+            (np.minimum(own_s[chosen] / top_s, 1) * side).round().astype(np.int16)
+            for own_s in (before_s, after_s)
         )
+        is_hit[columns, rows] = True
+        dots[name] = "".join(f"M{x / 3:.1f} {(side - y) / 3:.1f}h0" for x, y in np.argwhere(is_hit).tolist())
     ticks_s = np.arange(0, top_s + 0.1, 0.5).tolist()
     return Poincare(dots, [(round(at_s / top_s * POINCARE_MM, 2), f"{at_s:g}") for at_s in ticks_s])

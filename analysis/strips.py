@@ -1,6 +1,7 @@
 """Signals on ECG paper."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pulsegate.analysis.drawing import WIDTH_MM, Ticks, path
-from pulsegate.analysis.result import Analysis
+from pulsegate.analysis.result import Analysis, Beats
 from pulsegate.analysis.series import Series
 from pulsegate.common.arrays import Floats
 from pulsegate.models.signal.wavelets import denoise
@@ -68,9 +69,8 @@ def draw(shown: Sequence[Shown], analysis: Analysis, series: Series) -> list[lis
     for cut in (cut for row in cuts for cut in row if cut.track.kind == "ecg"):
         ranges.setdefault(cut.track.mv_per_unit, []).append(cut.high - cut.low)
     gains = {scale: _ecg_mm_per_unit(scale, found) for scale, found in ranges.items()}
-    times_s = np.array(analysis.beats.time_s)
     return [
-        [_row(cut, gains, one.marks_s, times_s, analysis.beats.label) for cut in row]
+        [_row(cut, gains, one.marks_s, analysis.beats) for cut in row]
         for one, row in zip(shown, cuts, strict=True)
     ]
 
@@ -99,11 +99,9 @@ def _ecg_mm_per_unit(mv_per_unit: float | None, ranges: list[float]) -> float:
     return mv_per_unit * (MM_PER_MV / 2 if is_too_tall else MM_PER_MV)
 
 
-def _row(
-    cut: _Cut, gains: dict[float | None, float], marks_s: Sequence[float], times_s: Floats, labels: list[str]
-) -> Row:
+def _row(cut: _Cut, gains: dict[float | None, float], marks_s: Sequence[float], beats: Beats) -> Row:
     track, present = cut.track, ~np.isnan(cut.samples)
-    millivolt_mm, beats = None, []
+    millivolt_mm, labels = None, []
     if track.kind == "ecg":
         mm_per_unit = gains[track.mv_per_unit]
         millivolt_mm = track.mv_per_unit and round(mm_per_unit / track.mv_per_unit)
@@ -129,12 +127,12 @@ def _row(
         filled = np.interp(cut.x_mm, cut.x_mm[present], cut.samples[present])
         denoised = trace(denoise(filled, levels=max(round(math.log2(track.rate_hz / 44)), 1)))
     if track.kind == "ecg":
-        first, stop = np.searchsorted(times_s, [cut.start_s, cut.start_s + cut.length_s])
-        beats = [(placed(float(times_s[number])), labels[number]) for number in range(first, stop)]
+        own = slice(*(bisect_left(beats.time_s, cut.start_s + after_s) for after_s in (0, cut.length_s)))
+        labels = list(zip(map(placed, beats.time_s[own]), beats.label[own], strict=True))
     marks_mm = [x_mm for x_mm in map(placed, marks_s) if 0 <= x_mm <= WIDTH_MM]
     raw = trace(cut.samples)
     return Row(
-        track.kind, height_mm, raw, denoised, beats, cut.start_s, cut.length_s, scale, millivolt_mm, marks_mm
+        track.kind, height_mm, raw, denoised, labels, cut.start_s, cut.length_s, scale, millivolt_mm, marks_mm
     )
 
 

@@ -124,20 +124,21 @@ class Timeline:
     @cached_property
     def rates_bpm(self) -> Floats:
         """At each beat, as in the vitals: over the last 5 s, or four intervals if that is longer."""
-        places, starts = np.arange(len(self.times_s)), self._rate_starts.clip(0)
+        starts = self._rate_starts.clip(0)
         is_doubtful = ~(self.intervals_s < ASYSTOLE_S)
         if not self._is_ecg.all():  # A pulse may be missed or doubled with no sign but its timing.
             is_doubtful |= ~self._is_ecg & np.isnan(sinus_only(self.intervals_s))
-        doubts = np.cumsum(is_doubtful)
+        doubts = np.cumsum(is_doubtful, dtype=np.int32)
         is_whole = (self._rate_starts >= 0) & (doubts == doubts[starts])
-        spans_s = np.where(is_whole, self.times_s - self.times_s[starts], np.nan)
-        rates_bpm: Floats = 60 * (places - starts) / spans_s
+        spans_s = self.times_s - self.times_s[starts]
+        spans_s[~is_whole] = np.nan
+        rates_bpm: Floats = 60 * (np.arange(len(starts), dtype=np.int32) - starts) / spans_s
         return rates_bpm
 
     @cached_property
     def _rate_starts(self) -> Any:
         by_time = np.searchsorted(self.times_s, self.times_s - RATE_SPAN_S - 1e-4) - 1
-        return np.minimum(by_time, np.arange(len(self.times_s)) - RATE_INTERVALS)
+        return np.minimum(by_time, np.arange(len(self.times_s)) - RATE_INTERVALS, dtype=np.int32)
 
     @cached_property
     def _variability(self) -> Variability:
