@@ -4,6 +4,8 @@
 var PORT = 2;
 var VERSION = 1;
 var FRAME_BYTES = 9;
+var SILENT_AFTER_INTERVALS = 2.5;
+var LOW_VALID_S = 300;
 
 // Name and width in bits, most significant first. All ones in a measurement means "no value".
 var FIELDS = [
@@ -60,6 +62,7 @@ function decodeUplink(input) {
   var codes = unpack(input.bytes);
   if (codes.version !== VERSION) return { errors: ["frame version " + codes.version + " is not supported"] };
   if (codes.source >= SOURCES.length) return { errors: ["source " + codes.source + " is not defined"] };
+  var intervalS = duration(INTERVAL_RUNS, codes.interval_s);
   return {
     data: {
       level: measured(codes.level, 3),
@@ -74,7 +77,8 @@ function decodeUplink(input) {
       spo2_percent: measured(codes.spo2_percent, 127),
       pressure_age_s: codes.pressure_age_s === 15 ? null : 60 << codes.pressure_age_s,
       age_s: duration(AGE_RUNS, codes.age_s),
-      interval_s: duration(INTERVAL_RUNS, codes.interval_s)
+      interval_s: intervalS,
+      valid_for_s: Math.min(SILENT_AFTER_INTERVALS * intervalS, codes.level === 0 ? LOW_VALID_S : Infinity)
     }
   };
 }

@@ -46,7 +46,8 @@ class Agenda:
                     self._vitals, self._vitals_s = body, now_s
                 elif isinstance(body, Alarm) and body.state == "raised":
                     frame = StatusFrame(level=body.level, reason=body.kind, alarm=True, source=self._source)
-                    raised.append(PendingAlarm(now_s, frame))
+                    unix_s = self._file.unix_s()
+                    raised.append(PendingAlarm(now_s, frame, raised_unix_s=unix_s and unix_s - lag_s))
             for alarm in (*self._file.state.alarms, *raised):
                 if abs(alarm.raised_s - self._vitals_s) <= SAME_MOMENT_S:
                     alarm.frame = self._with_vitals(alarm.frame, alarm.raised_s)
@@ -73,6 +74,14 @@ class Agenda:
             oldest_s = self._file.now_s() - ALARM_LIFETIME_S
             self._give_up([alarm for alarm in self._file.state.alarms if alarm.raised_s < oldest_s])
             return sorted(self._file.state.alarms, key=_urgency)
+
+    def age_s(self, alarm: PendingAlarm) -> float:
+        """Only the date can tell how long the gateway was off."""
+        running_s, unix_s = self._file.now_s() - alarm.raised_s, self._file.unix_s()
+        if unix_s is None or alarm.raised_unix_s is None:
+            return running_s
+        dated_s = unix_s - alarm.raised_unix_s
+        return dated_s if dated_s > running_s + SAME_MOMENT_S else running_s
 
     def settle(self, alarms: list[PendingAlarm]) -> None:
         """Somebody has accepted these."""

@@ -26,6 +26,8 @@ FIRST_RETRY_S = 5
 RETRY_GROWTH = 3
 FIRST_REPEAT_S = 15
 """Time for the hub to store an alarm and queue its receipt, which the repeat then fetches."""
+ECHO_AFTER_S = 30
+"""News that nobody acknowledges is said twice, this far apart, so that one disturbance cannot take both."""
 ORDER_MARGIN_S = 15
 """A receiver may misorder two reports this close, because it dates them by their arrival."""
 
@@ -74,6 +76,7 @@ class Planner:
         self._told_level: Level | Literal["nothing"] | None = "nothing"
         self._told_s = self._aired_s = -math.inf
         self._agreed_s = file.now_s()
+        self._echo_at_s = math.inf
         self._alarm_took_last_heartbeat = False
 
     def next_job(self, joined: bool) -> Job | None:
@@ -87,7 +90,7 @@ class Planner:
         counter, age_s = self._file.state.report_counter, 0.0
         if alarm := job.alarm:
             counter = counter if alarm.counter is None else alarm.counter
-            age_s = self._file.now_s() - alarm.raised_s
+            age_s = self._agenda.age_s(alarm)
         return replace(job.frame, counter=counter, age_s=age_s, interval_s=self.interval_s)
 
     def aired(self, job: Job, *, arrived: bool) -> None:
@@ -96,14 +99,19 @@ class Planner:
         now_s, alarm = self._file.now_s(), job.alarm
         if job.pot == "heartbeat":
             self._alarm_took_last_heartbeat = alarm is not None
+        needs_echo = not job.confirmed and (
+            alarm.counter is None if alarm else self._is_average_news(job.frame)
+        )
         if alarm is None:
+            self._echo_at_s = now_s + ECHO_AFTER_S if needs_echo else math.inf
             # Unanswered, it may or may not have been heard.
             self._told_level = job.frame.level if arrived else "nothing"
             self._told_s = self._aired_s = self._agreed_s = now_s
             self._take_counter()
         elif alarm.counter is None:
-            is_newest = alarm.raised_s > self._told_s + ORDER_MARGIN_S
-            self._told_level = job.frame.level if is_newest else "nothing"
+            held_s = now_s - self._agenda.age_s(alarm)
+            is_present = held_s > max(self._told_s + ORDER_MARGIN_S, now_s - self.interval_s)
+            self._told_level = job.frame.level if is_present else "nothing"
             self._told_s, self._aired_s, self._agreed_s = max(self._told_s, alarm.raised_s), now_s, now_s
             with self._file.changing():
                 alarm.counter = self._take_counter()
@@ -114,6 +122,9 @@ class Planner:
             self.link_works()
         if alarm and self._needs_receipts and alarm.frame.level == HIGH:
             self._await_receipt(alarm)
+        elif alarm and needs_echo:
+            with self._file.changing():
+                alarm.repeat_at_s = now_s + ECHO_AFTER_S
         elif alarm:
             self._agenda.settle([alarm])
 
@@ -127,6 +138,9 @@ class Planner:
         backoff.failures += 1
         # Jitter parts two devices whose packets collided.
         backoff.until_s = self._file.now_s() + wait_s * random.uniform(0.8, 1)
+
+    def _is_average_news(self, frame: StatusFrame) -> bool:
+        return frame.level == Level.AVERAGE and self._told_level != Level.AVERAGE
 
     def _await_receipt(self, alarm: PendingAlarm) -> None:
         """A network server keeps nothing for a hub that is away, so the alarm goes again, ever less often."""
@@ -151,12 +165,15 @@ class Planner:
                 self._agenda.settle(alarms)
                 alarms = []
             alarms = [alarm for alarm in alarms if now_s - alarm.raised_s >= BROKER_GRACE_S]
-        repeats = [alarm for alarm in alarms if alarm.repeat_at_s is not None and alarm.repeat_at_s <= now_s]
+        due = [alarm for alarm in alarms if alarm.repeat_at_s is not None and alarm.repeat_at_s <= now_s]
+        repeats = [alarm for alarm in due if alarm.frame.level == HIGH]
+        echoes = [alarm for alarm in due if alarm.frame.level != HIGH]
+        is_high = present is not None and present.level == HIGH
         alarms = [alarm for alarm in alarms if alarm.repeat_at_s is None]
         if alarms and alarms[0].frame.level == HIGH:
             yield self._high_alarm(alarms[0], joined)
         # Sent now, a lesser alarm would be the newest report, and would hide the high level.
-        elif alarms and not (present and present.level == HIGH):
+        elif alarms and not is_high:
             pot = self._change_with_room_for(2) or self._heartbeat_for_alarm()
             yield pot and Job("lesser", pot, alarms[0].frame, self._confirms_all_news, alarms[0])
         if present and now_s - self._mqtt_up_s >= FAILOVER_S:
@@ -164,9 +181,14 @@ class Planner:
         if repeats and (pot := self._affordable("repeat")):  # Unconfirmed, since each answer is a downlink.
             alarm = min(repeats, key=lambda each: each.repeats)
             yield Job("receipt", pot, alarm.frame, False, alarm)
+        if echoes and not is_high:
+            if pot := self._spare_change():
+                yield Job("lesser", pot, echoes[0].frame, False, echoes[0])
+            else:
+                self._agenda.settle(echoes)
         # Joining ahead of need saves an alarm some seconds, and shows a wrong key at once.
-        if not joined and self._change_with_room_for(3):
-            yield Job("join", "change")
+        if not joined and (pot := self._spare_change()):
+            yield Job("join", pot)
 
     def _high_alarm(self, alarm: PendingAlarm, joined: bool) -> Job | None:
         if alarm.raised_s > self._newest_high_s:
@@ -186,6 +208,8 @@ class Planner:
             frame = replace(frame, level=None, reason="no_airtime")
         if frame.level == self._told_level:
             self._agreed_s = now_s
+            if frame.level == Level.AVERAGE and now_s >= self._echo_at_s and (pot := self._spare_change()):
+                return Job("status", pot, frame)
             pot = self._heartbeat() if now_s - self._aired_s >= self.interval_s else None
             return pot and Job("status", pot, frame)
         is_rise = self._told_level != "nothing" and (frame.level or 0) > (self._told_level or 0)
@@ -203,6 +227,10 @@ class Planner:
 
     def _change_with_room_for(self, packets: int) -> Pot | None:
         return "change" if self._budget.has_room("change", packets * self._airtime_s) else None
+
+    def _spare_change(self) -> Pot | None:
+        """What leaves enough to tell of one more alarm, and to take a low back."""
+        return self._change_with_room_for(3)
 
     def _heartbeat(self) -> Pot | None:
         is_due = self._budget.unused_for_s("heartbeat") >= self.interval_s

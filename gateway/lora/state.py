@@ -12,6 +12,7 @@ import msgspec
 
 from pulsegate.common.state_file import read_state, write_state
 from pulsegate.gateway.protocol.lora_frame import StatusFrame
+from pulsegate.gateway.timeline import clock_is_synced
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +36,10 @@ class PendingAlarm(msgspec.Struct, eq=False):
     counter: int | None = None
     """Set once it has been on the air."""
     repeat_at_s: float | None = None
-    """Set once a LoRaWAN network has acknowledged it, which does not mean that the hub has it."""
+    """Set where it has gone to a LoRaWAN network, which does not mean that the hub has it."""
     repeats: int = 0
+    raised_unix_s: float | None = None
+    """Where a time service vouched for the date."""
 
 
 class State(msgspec.Struct):
@@ -48,6 +51,10 @@ class State(msgspec.Struct):
     alarms: list[PendingAlarm] = []
 
 
+def synced_unix_s() -> float | None:
+    return time.time() if clock_is_synced() else None
+
+
 class StateFile:
     """Holds the state, and a clock that counts running time from the first start ever.
 
@@ -55,7 +62,13 @@ class StateFile:
     nor a restart can free airtime early.
     """
 
-    def __init__(self, path: Path, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        path: Path,
+        clock: Callable[[], float] = time.monotonic,
+        unix_s: Callable[[], float | None] = synced_unix_s,
+    ) -> None:
+        self.unix_s = unix_s
         self._path = path
         self._clock = clock
         self._lock = threading.RLock()

@@ -21,6 +21,8 @@ LORAWAN_PORT = 2
 COUNTER_MODULUS = 256
 SILENT_AFTER_INTERVALS = 2.5
 """One lost heartbeat is normal on a radio; two in a row are silence."""
+LOW_VALID_S = 300
+"""Reports can be an hour apart, and the one that takes a "low" back can be lost."""
 
 FIELD_BITS = {
     "version": 2,
@@ -104,7 +106,7 @@ class LoraReport(StatusFrame, frozen=True, kw_only=True):
     """When the state held: `received_at` less `age_s`."""
     received_at: Annotated[datetime, Meta(tz=True)]
     valid_until: Annotated[datetime, Meta(tz=True)]
-    """The silence limit: with no newer word by then, read the level as unknown."""
+    """With no newer word by then, read the level as unknown. For a low, that is within 5 minutes."""
     rssi_dbm: float | None = None
     snr_db: float | None = None
 
@@ -191,6 +193,11 @@ def encode_receipt(frame: StatusFrame) -> bytes:
     return bytes([frame.counter, _reason_code(frame.reason)])
 
 
+def level_holds_s(frame: StatusFrame) -> float:
+    silent_after_s = SILENT_AFTER_INTERVALS * frame.interval_s
+    return min(silent_after_s, LOW_VALID_S) if frame.level == Level.LOW else silent_after_s
+
+
 def make_report(
     device: str,
     frame: StatusFrame,
@@ -206,7 +213,7 @@ def make_report(
         label=LABELS[frame.level],
         time=received_at - timedelta(seconds=frame.age_s),
         received_at=received_at,
-        valid_until=received_at + timedelta(seconds=SILENT_AFTER_INTERVALS * frame.interval_s),
+        valid_until=received_at + timedelta(seconds=level_holds_s(frame)),
         rssi_dbm=rssi_dbm,
         snr_db=snr_db,
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pulsegate.gateway.protocol.lora_frame import SILENT_AFTER_INTERVALS, LoraReport
+from pulsegate.gateway.protocol.lora_frame import SILENT_AFTER_INTERVALS, LoraReport, level_holds_s
 from pulsegate.gateway.protocol.messages import RISK_VALID_S, Alarm, Envelope, Level, Vitals
 from pulsegate.gateway.protocol.status import Status
 from pulsegate.hub.ingest.clock import TOLERANCE_S, Dating, DeviceClock
@@ -124,9 +124,8 @@ class Present:
         self._set_level("lora", report.source, time_s, report.level, [report.reason] if report.reason else [])
         due_within_s = SILENT_AFTER_INTERVALS * report.interval_s
         self.silent_at_s = time_s + due_within_s + report.age_s
-        # Reports can be an hour apart, and the one that takes a "low" back can be lost.
         self.vitals_until_s = time_s + min(due_within_s, MAX_VALID_S)
-        self.valid_until_s = self.vitals_until_s if report.level == 0 else time_s + due_within_s
+        self.valid_until_s = time_s + level_holds_s(report)
         self.heart_rate_bpm, self.quality = report.heart_rate_bpm, None
         self._set_pressure_and_spo2(report)
 

@@ -69,12 +69,16 @@ class Device:
         self.counts = self.context.counts
         self.mqtt_is_up = self.broker_has_alarms = False
         self.level, self.reasons = 0, []
+        self.has_time_service = False
         self.boot()
+
+    def unix_s(self):
+        return 1.8e9 + self.clock.now_s if self.has_time_service else None
 
     def boot(self):
         """The monotonic clock starts again from zero."""
         booted_s = self.clock.now_s
-        file = StateFile(self.folder / "lora.json", lambda: self.clock.now_s - booted_s)
+        file = StateFile(self.folder / "lora.json", lambda: self.clock.now_s - booted_s, self.unix_s)
         self.uplink = make_uplink(self.config, self.name, file, self.board, self.context)
         mqtt = Mqtt(lambda: self.mqtt_is_up, lambda: self.broker_has_alarms)
         self.reporter = Reporter(self.config, self.uplink, file, "live", mqtt, self.counts)

@@ -207,3 +207,60 @@ def test_the_receiver_is_never_left_with_a_false_low_however_little_airtime_is_l
             assert level == 0 or present_at_receiver(device).level != 0
             device.run(600, step_s=300)
     assert {(0, None), (None, "no_airtime")} <= {(frame.level, frame.reason) for frame in device.heard()}
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+@pytest.mark.parametrize("alarms", [[], [alarm("af", 1)]])
+def test_average_news_that_nobody_acknowledges_is_said_twice(tmp_path, alarms, is_lost):
+    with lorawan_device(tmp_path) as device:
+        device.run(60)
+        device.network.in_range = not is_lost
+        device.become(1, "af", also=alarms)
+        device.run(5)
+        device.network.in_range = True
+        device.run(600, step_s=5)
+        assert present_at_receiver(device).level == 1
+        assert not device.reporter.agenda.alarms()
+    assert [frame.alarm for frame in device.heard()[1:]] == [bool(alarms)] * (1 if is_lost else 2)
+    assert len({frame.counter for frame in device.heard_alarms()}) == len(alarms)
+    assert not any(uplink.confirmed for uplink in device.network.uplinks)
+
+
+def test_an_echo_outlives_a_restart_and_waits_for_a_high_level_to_end(tmp_path):
+    with lorawan_device(tmp_path) as device:
+        device.run(60)
+        device.raise_alarm("af", 1)
+        device.run(5)
+        device.cut_power()
+        device.raise_alarm()
+        device.run(120, step_s=5)
+        assert [frame.reason for frame in device.heard_alarms()] == ["af", "asystole"]
+        device.become(0)
+        device.run(60, step_s=5)
+        assert [frame.reason for frame in device.heard_alarms()] == ["af", "asystole", "af"]
+        assert present_at_receiver(device).level == 0
+
+
+def test_an_echo_never_takes_the_airtime_of_the_next_alarm(tmp_path):
+    with lorawan_device(tmp_path, spreading_factor=12) as device:
+        for kind in ("af", "pause"):
+            device.raise_alarm(kind, 1)
+            device.run(120, step_s=5)
+        assert not device.reporter.agenda.alarms()
+    assert [(frame.reason, frame.age_s) for frame in device.heard_alarms()] == [("af", 0), ("pause", 0)]
+
+
+@pytest.mark.parametrize(
+    ("synced_before", "synced_after", "age_s"), [(True, True, 2 * DAY_S), (True, False, 0), (False, True, 0)]
+)
+def test_an_alarms_age_counts_the_time_off_where_both_dates_are_sure(
+    device, synced_before, synced_after, age_s
+):
+    device.has_time_service = synced_before
+    device.raise_alarm()
+    device.clock.now_s += 2 * DAY_S
+    device.has_time_service = synced_after
+    device.cut_power()
+    device.run(30)
+    assert [frame.age_s for frame in device.heard_alarms()] == [age_s]
+    assert (present_at_receiver(device).level, present_at_receiver(device).age_s) == (2, 0)

@@ -84,6 +84,15 @@ def test_a_report_is_dated_by_the_receiver_and_names_its_silence_limit():
     assert msgspec.json.decode(msgspec.json.encode(report), type=LoraReport) == report
 
 
+@pytest.mark.parametrize(
+    ("level", "interval_s", "valid_s"), [(0, 1500, 300), (0, 60, 150), (1, 1500, 3750), (2, 1500, 3750)]
+)
+def test_a_low_holds_for_five_minutes_at_most(level, interval_s, valid_s):
+    now = datetime(2027, 1, 1, tzinfo=UTC)
+    report = make_report("pi1", StatusFrame(level=level, interval_s=interval_s), now)
+    assert report.valid_until - now == timedelta(seconds=valid_s)
+
+
 def test_the_codes_of_the_first_release_never_change():
     first = """asystole vt_vf bradycardia tachycardia pressure_severe spo2_severe af pause frequent_ectopy
         heart_rate_low heart_rate_high pressure_low pressure_high spo2_low window_model warming_up leads_off
@@ -118,7 +127,8 @@ def test_the_javascript_decoder_agrees_with_python_on_frames_and_on_rubbish():
             frame = decode_frame(payload)
         except FrameError as error:
             return {"errors": [str(error)]}
-        return {"data": msgspec.structs.asdict(frame) | {"label": LABELS[frame.level]}}
+        added = {"label": LABELS[frame.level], "valid_for_s": lora_frame.level_holds_s(frame)}
+        return {"data": msgspec.structs.asdict(frame) | added}
 
     assert outputs == [expected(payload) for payload in payloads]
     assert {output["data"]["age_s"] for output in outputs if "data" in output} == set(lora_frame.AGE_STEPS_S)
