@@ -62,6 +62,7 @@ class Guest:
         self.now_s, self.boots = 0.0, 0
         self.pages, self.lines = [], []
         self.on_tick = lambda: None
+        self.on_usb = lambda data: None
         self._numbers, self._answers = itertools.count(), {}
         self._changed, self._process = threading.Condition(), None
 
@@ -200,5 +201,5 @@ class Guest:
     def _drain_usb(self):
         """QEMU freezes if what the guest echoes is left unread."""
         with suppress(OSError):
-            while self.usb.recv(4096):
-                pass
+            while data := self.usb.recv(4096):
+                self.on_usb(data)

@@ -1,14 +1,22 @@
 """A gateway and its hub under systemd. Each test starts from a healthy person whom the hub shows as low."""
 
+import base64
 import json
 import re
 from collections import defaultdict
 
 import pytest
+import serial
 
+from pulsegate.gateway.lora.packets import DeviceKey
+from pulsegate.gateway.protocol.lora_frame import StatusFrame, encode_frame
+from pulsegate.gateway.protocol.messages import Level
+from pulsegate.simulators.radios.air import Air
+from pulsegate.simulators.radios.rylr import EmulatedRylr
 from tests.pi import installs
 from tests.pi.installs import DOCTOR, NAME, assert_true_rate
 from tests.pi.pi import CONFIG
+from tests.support.lora import KEY
 
 JOURNALLED = ("risk", "vitals", "alarm", "strip")
 FSYNC_CALLS = ("82", "83")
@@ -229,6 +237,37 @@ def test_the_commands_for_recordings_work_with_the_slimmed_libraries(pi, data_di
         pi.run(f"pulsegate export {source} {target}")
     output = pi.run("pulsegate analyze b.hea --json --report report.html --csv tables --annotations notes")
     assert '"asystole"' in output
+
+
+@pytest.fixture
+def radio(pi):
+    """A RYLR998 in the Arduino's place on the USB adapter."""
+    pi.run("sudo systemctl stop pulsegate")
+    print_ecg = pi.on_tick
+    with EmulatedRylr(Air()) as modem, serial.Serial(modem.port, 115200, timeout=0) as wire:
+        pi.on_tick, pi.on_usb = lambda: pi.usb.send(wire.read(4096)), wire.write
+        yield modem
+        pi.on_tick, pi.on_usb = print_ecg, lambda data: None
+
+
+def test_the_bridge_passes_a_radios_alarm_on_from_inside_its_sandbox(pi, radio):
+    pi.run("sudo pulsegate-hub enrol home-02 && sudo pulsegate-hub enrol roof --bridge")
+    pi.run("sudo tar -C /var/lib/pulsegate-hub/enrolled -c roof | tar -x")
+    tables = (
+        '[radio]\nradio = "rylr998"\nregion = "EU868"\nport = "/dev/ttyUSB0"\n[devices]\nhome-02 = "a.key"\n'
+    )
+    config = pi.run("cat roof/bridge.toml").partition("[radio]")[0] + tables
+    pi.run(f"cat >roof/bridge.toml; echo {KEY.hex()} >roof/a.key", stdin=config.encode())
+    try:
+        assert "is running" in pi.run("sudo pulsegate/deploy/install.sh bridge --config-from roof")
+        frame = encode_frame(StatusFrame(level=Level.HIGH, reason="asystole", alarm=True))
+        uplink, since = DeviceKey("home-02", KEY).seal(frame, 1, confirmed=True), pi.mark()
+        radio.hear(base64.b64encode(uplink), radio.tuning)
+        pi.wait_for("lora", since, device="home-02", reason="asystole")
+        pi.wait_until(lambda: any("HIGH home-02" in page["title"] for page in pi.pages), within_s=30)
+        assert any(command.startswith("AT+SEND") for command in radio.commands)
+    finally:
+        pi.run("sudo pulsegate/deploy/install.sh bridge --uninstall")
 
 
 def test_a_release_that_does_not_start_is_rolled_back_with_its_alarm_still_open(pi):
