@@ -1,6 +1,8 @@
 """A good pulse as a check against what a misleading ECG shows."""
 
+import math
 from collections.abc import Sequence
+from itertools import islice
 from statistics import fmean, median
 
 from pulsegate.gateway.monitor.pulse_channel import PULSE_LEAD_S, Pulse
@@ -13,6 +15,18 @@ def silent_since_s(pulses: Sequence[Pulse], start_s: float, end_s: float) -> flo
     """The last steady pulse inside a silence of the ECG, or else its start."""
     inside = (pulse for pulse in reversed(pulses) if start_s + 0.8 < pulse.time_s <= end_s + 0.1)
     return next((pulse.time_s for pulse in inside if pulse.steady), start_s)
+
+
+def outruns(pulses: Sequence[Pulse], beats: Sequence[EcgBeat]) -> bool:
+    """Whether the pulse is clearly faster than a clear ECG. Then it may be a shaking hand's."""
+    recent = list(islice(reversed(beats), thresholds.CLEAR_BEATS))
+    if len(recent) < thresholds.CLEAR_BEATS or not all(
+        beat.interval_s < thresholds.OVERDUE_S for beat in recent
+    ):
+        return False
+    pulses_s = _unbroken_intervals_s(pulses, recent[-1].time_s, recent[0].time_s)
+    beat_s = fmean(beat.interval_s for beat in recent)
+    return bool(pulses_s) and math.log(beat_s / fmean(pulses_s)) > thresholds.RATE_DISAGREEMENT
 
 
 def denies_slow(pulses: Sequence[Pulse], start_s: float, end_s: float, limit_bpm: float) -> bool:

@@ -32,7 +32,7 @@ class RhythmRules:
         """What is going on now, and will be a finding once it is known how it ends."""
         self.unbroken_beats = 0
         """How many have come in a row with none in doubt, no ventricular couplet, and no sign of VT or VF."""
-        self._atrial = AtrialRuns()
+        self._atrial, self._trusts_pulse = AtrialRuns(), True
         self._by_beats: list[Finding] = []
         self._classed: deque[tuple[float, bool]] = deque()
         self._ectopic = self._blocked_steps = 0
@@ -84,6 +84,9 @@ class RhythmRules:
             if block.vt_vf >= thresholds.LIKELY:
                 self.unbroken_beats = 0
         self.has_pulse_only = False
+        if self._pulses and thresholds.OVERDUE_S < judge.silence_s <= thresholds.OVERDUE_S + STEP_S:
+            # Judged as a silence begins, while the pulses from before it are still at hand.
+            self._trusts_pulse = not pulse_veto.outruns(self._pulses, self.beats)
         found = self._by_beats.copy()
         if judge.pause_s >= thresholds.PAUSE_S or judge.silence_s >= thresholds.PAUSE_S:
             found += self._silence(time_s, judge)
@@ -132,7 +135,8 @@ class RhythmRules:
         has_ended = judge.pause_s >= thresholds.PAUSE_S
         end_s = judge.pause_end_s if has_ended else time_s
         start_s = end_s - (judge.pause_s if has_ended else judge.silence_s)
-        start_s = pulse_veto.silent_since_s(self._pulses, start_s, end_s)
+        if self._trusts_pulse:
+            start_s = pulse_veto.silent_since_s(self._pulses, start_s, end_s)
         if end_s - start_s >= thresholds.ASYSTOLE_S - 1e-6:
             return [Finding.of(reasons.ASYSTOLE, start_s, end_s)]
         if end_s - start_s < thresholds.PAUSE_S:

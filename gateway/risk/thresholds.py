@@ -56,6 +56,7 @@ NAMED_WINDOWS = 3  # So that one odd window neither starts nor stops a hold of m
 STEADY_PULSES = 4  # A trembling hand can fake fewer good pulses in a row.
 JUMP_SHARE = 0.12  # Of the interval before. Breathing seldom changes it by more.
 JUMPS_COUNTED, IRREGULAR_FROM = 30, 0.45  # A pulse is irregular when this share of so many intervals jump.
+CLEAR_BEATS = 6  # So many sure intervals in a row show the true rate, whatever the pulse says.
 RATE_DISAGREEMENT = 0.2  # The log of pulse rate over ECG rate. One missed beat in 5 s stays under it.
 
 # Signal. Each share is of the height of the QRS.

@@ -152,6 +152,13 @@ def test_a_good_pulse_vetoes_asystole_and_is_no_reason_for_low():
     assert (watch.alarms, watch.levels(26), watch.risk_at(30).reasons) == ([], {None}, ["flat_ecg"])
 
 
+def test_a_pulse_that_was_never_the_hearts_vetoes_no_asystole():
+    patient, shaking_hand = take(Phase(rate_bpm=65)), take(Phase(rate_bpm=110), seed=2).ppg
+    patient.ecg_mv[span(20, 40)] = np.random.default_rng(0).normal(0, 0.005, 20 * RATE_HZ)
+    watch = Watch(patient.ecg_mv, ppg=shaking_hand)
+    assert watch.alarms == [("asystole", "raised")] and watch.levels(28) == {2}
+
+
 def test_with_the_leads_off_the_pulse_gives_a_rate_and_can_raise_the_level():
     phases = (
         Phase(),
