@@ -9,7 +9,7 @@ import numpy as np
 
 from pulsegate.sensors.bluetooth.ledger import CuffLedger
 from pulsegate.sensors.chunks import Chunk, Fault, SensorHealth, SignalKind, Tick, Waveform
-from pulsegate.sensors.config import PolarH10Config, SensorsConfig
+from pulsegate.sensors.config import BluetoothCuffConfig, PolarH10Config, SensorsConfig
 from pulsegate.sensors.drivers.reports import Block, StoredPressure
 from pulsegate.sensors.supervisor import Sampled
 
@@ -26,7 +26,8 @@ class Collector:
 
     def __init__(self, config: SensorsConfig, state_dir: Path | None = None) -> None:
         self._lag_s = RADIO_TICK_LAG_S if isinstance(config.ecg, PolarH10Config) else TICK_LAG_S
-        self._ledger = CuffLedger(state_dir)
+        cuff = config.pressure
+        self._ledger = CuffLedger(cuff, state_dir) if isinstance(cuff, BluetoothCuffConfig) else None
         self._next: dict[SignalKind, tuple[int, int]] = {}
         """For each signal, the slot that is due and the rate."""
         self._missed: Counter[str] = Counter()
@@ -39,12 +40,14 @@ class Collector:
         if isinstance(sampled, SensorHealth):
             return self._health(sampled)
         if isinstance(sampled, StoredPressure):
-            return [sampled.pressure] if self._ledger.enter(sampled) else []
+            assert self._ledger
+            return [pressure] if (pressure := self._ledger.enter(sampled)) else []
         return [sampled]
 
     def tick(self, now_s: float) -> Tick:
         """Call this once everything that was sampled by `now_s` has been added."""
-        self._ledger.save()
+        if self._ledger:
+            self._ledger.save()
         self._ticked_s = max(self._ticked_s, now_s - self._lag_s)
         for kind, (_, rate_hz) in self._next.items():
             self._skip_to(kind, math.ceil(self._ticked_s * rate_hz), rate_hz)

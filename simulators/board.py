@@ -147,7 +147,11 @@ class EmulatedBoard:
         return self.ports[port].open(baud)
 
     def bluetooth(self, address: str) -> Gatt:
-        return EmulatedLink(self.peripherals[address], self._clock, lambda time_s: self.air(time_s))
+        nobody = Peripheral()
+        nobody.in_reach = False
+        return EmulatedLink(
+            self.peripherals.get(address, nobody), self._clock, lambda time_s: self.air(time_s)
+        )
 
     def gpio(self) -> Gpio:
         return self

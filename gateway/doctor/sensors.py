@@ -42,6 +42,7 @@ from pulsegate.sensors.wiring import devices
 _MISSED_WARN, _MISSED_FAIL = 0.001, 0.05
 _FAULTY = 0.25
 _FLAT_MV = 0.2
+_NO_DEVICE = "00:00:00:00:00:00"
 _FIXES = {
     "leads_off": "Press all three electrodes on, and check the LO+ and LO- wires (leads_off_pins).",
     "saturated": "Check the OUTPUT wire and channel, the ADC's power and VREF, and the third electrode.",
@@ -91,6 +92,9 @@ def check_sensors(
     """Opens each device alone, so that one fault hides no other, then runs those that opened."""
     if not devices(config):
         yield Check("sensors", "fail", "The config names none. `pulsegate init` writes one that does.")
+    if isinstance(config.pressure, BluetoothCuffConfig):
+        # A paired cuff may send as soon as it is connected, and only once. Any search tries the adapter.
+        config = replace(config, pressure=replace(config.pressure, address=_NO_DEVICE))
     for device in devices(config):
         try:
             with closing(Supervisor(device, board, clock)) as supervisor:
@@ -195,10 +199,12 @@ def _check_bluetooth_pulse(trial: _Trial) -> Check:
 
 
 def _check_bluetooth_cuff(trial: _Trial) -> Check:
-    if any(isinstance(chunk, Pressure) for chunk in trial.chunks):
-        return _check_serial_cuff(trial)
-    found = trial.health["pressure"].detail or "The cuff sleeps between readings."
-    return Check("pressure", "warn", f"{found} Take a reading during: pulsegate doctor --seconds 90")
+    return Check(
+        "pressure",
+        "warn",
+        "Bluetooth works. The cuff was left alone, since it may send each reading only once. "
+        "Take one while pulsegate runs, and see that it arrives.",
+    )
 
 
 def _battery_result(detail: str) -> Literal["ok", "warn"]:

@@ -67,13 +67,13 @@ class BluetoothCuff(BluetoothDriver):
 
     def _hand_over(self, now_s: float) -> list[Report]:
         records, self._records = self._records, []
-        cuff_now = self._time_on_cuff([record.stamp for record in records if record.stamp], now_s)
+        cuff_now, doubt_s = self._time_on_cuff([record.stamp for record in records if record.stamp], now_s)
         self._users |= {record.user for record in records if record.user is not None}
         if self._user is None and len(self._users) > 1:
             numbers = " and ".join(map(str, sorted(self._users)))
             return [Refusal(f"The cuff has readings of users {numbers}, and none was taken. Set `user`.")]
         reports: list[Report] = []
-        for record in sorted(records, key=lambda record: record.stamp or cuff_now):
+        for record in sorted(records, key=lambda record: _age_s(record, cuff_now), reverse=True):
             if self._user is not None and record.user != self._user:
                 reports.append(
                     Refusal(f"Left out a reading of user {record.user}, because `user` is {self._user}.")
@@ -83,21 +83,27 @@ class BluetoothCuff(BluetoothDriver):
             elif reason := why_impossible(record.systolic_mmhg, record.diastolic_mmhg):
                 reports.append(Refusal(f"Refused a reading from the cuff: {reason}."))
             elif record.stamp:
-                age_s = (cuff_now - record.stamp).total_seconds()
-                reports.append(StoredPressure(_pressure(record, now_s - age_s), record.stamp))
+                pressure = _pressure(record, now_s - _age_s(record, cuff_now))
+                reports.append(StoredPressure(pressure, record.stamp, now_s, doubt_s))
             else:
                 reports.append(_pressure(record, now_s))
         return reports
 
-    def _time_on_cuff(self, stamps: list[datetime], now_s: float) -> datetime:
-        """Its own clock dates its readings even when that is wrong. Most cuffs let it be read."""
+    def _time_on_cuff(self, stamps: list[datetime], now_s: float) -> tuple[datetime, float]:
+        """Its own clock dates its readings even when that is wrong. With by how much a guess may be out."""
         if self._clock:
-            now = self._clock[0] + timedelta(seconds=now_s - self._clock[1])
-        else:
-            now = self._local_time()
+            return self._clock[0] + timedelta(seconds=now_s - self._clock[1]), 0.0
+        now = self._local_time()
         newest = max(stamps, default=now)
-        # A cuff wakes after a reading. If its newest can't be right, its clock was never set.
-        return now if timedelta(0) <= now - newest <= _BELIEVABLE_AGE else newest
+        if timedelta(0) <= now - newest <= _BELIEVABLE_AGE:
+            return now, 0.0
+        # A cuff wakes after a reading. If its newest can't be right, its clock was probably never set.
+        return newest, abs(now - newest).total_seconds()
+
+
+def _age_s(record: CuffRecord, cuff_now: datetime) -> float:
+    """A date ahead of the cuff's clock is from before that was put back, as by new batteries."""
+    return abs(cuff_now - (record.stamp or cuff_now)).total_seconds()
 
 
 def _pressure(record: CuffRecord, time_s: float) -> Pressure:

@@ -53,6 +53,10 @@ class StoredPressure:
     pressure: Pressure
     stamp: datetime
     """By the cuff's own clock."""
+    sent_s: float
+    """The same for all that came together."""
+    doubt_s: float = 0.0
+    """It is this much older if the cuff woke without a new reading, as it does for pairing."""
 
 
 Report = Block | Reading | StoredPressure | Refusal | Note | Away

@@ -1,7 +1,9 @@
 import json
 import math
 from contextlib import closing
+from datetime import datetime
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -23,6 +25,7 @@ from pulsegate.sensors.config import (
 from pulsegate.sensors.sampler import open_source
 from pulsegate.sensors.typed_pressure import TypedPressures
 from pulsegate.simulators.board import EmulatedBoard
+from pulsegate.simulators.chips.bluetooth import BloodPressureCuff
 from pulsegate.simulators.patient import VirtualPatient
 from pulsegate.simulators.radios.air import Air
 from pulsegate.simulators.radios.sx1276 import EmulatedSx1276
@@ -66,9 +69,24 @@ def test_bluetooth_sensors_are_judged_each_in_its_own_way(tmp_path):
     cuff = BluetoothCuffConfig(address="A0:9E:1A:00:00:02")
     checks = checks_for(tmp_path, patient(), SensorsConfig(ecg=STRAP.ecg, pressure=cuff))
     assert [checks[name].result for name in ("ecg rate", "ecg", "pressure")] == ["ok", "ok", "warn"]
-    assert "battery is at 80%" in checks["ecg"].detail and "sleeps" in checks["pressure"].detail
+    assert "battery is at 80%" in checks["ecg"].detail and "left alone" in checks["pressure"].detail
     heart_rate = SensorsConfig(pulse=BluetoothPulseConfig(address=cuff.address))
     assert checks_for(tmp_path, patient(), heart_rate)["pulse"].result == "ok"
+
+
+def test_a_bluetooth_cuff_keeps_its_reading_for_the_daemon(tmp_path):
+    config = BluetoothCuffConfig(address="A0:9E:1A:00:00:02")
+    cuff = BloodPressureCuff(datetime.fromisoformat("2027-01-01T08:00"))
+    cuff.measure(2, 210, 125)
+    cuff.connect = Mock(wraps=cuff.connect)
+
+    def beside_the_cuff(source):
+        source._rig.board.peripherals[config.address] = cuff
+        return source
+
+    checks = checks_for(tmp_path, patient(), SensorsConfig(pressure=config), thin=beside_the_cuff)
+    assert checks["pressure"].result == "warn"
+    cuff.connect.assert_not_called()
 
 
 @pytest.mark.parametrize(

@@ -233,15 +233,60 @@ def test_stored_readings_count_once_and_at_their_own_time_also_after_a_restart(t
     assert pressures(rig_for(CUFF, device=cuff, state_dir=tmp_path).run_until(60)) == [(45, 105)]
 
 
-@pytest.mark.parametrize("is_set", [True, False])
-def test_a_cuff_whose_clock_cannot_be_read(is_set):
-    rig = rig_for(CUFF)
+def without_a_clock(rig, days_behind=0):
     rig.device.characteristics.remove(uuid(0x2A2B))
-    rig.device.date_at_zero -= timedelta(days=0 if is_set else 4000)
+    rig.device.date_at_zero -= timedelta(days=days_behind)
+    return rig
+
+
+def test_a_cuff_whose_clock_cannot_be_read_is_taken_to_show_local_time():
+    rig = without_a_clock(rig_for(CUFF))
     rig.device.measure(-600, 150, 90)
     rig.device.measure(0, 120, 80)
     (earlier_s, _), (later_s, _) = pressures(rig.run_until(5))
     assert later_s - earlier_s == 600 and abs(later_s) < 10
+
+
+@pytest.mark.parametrize("days_behind", [90, 4000, -400])
+def test_doubtful_dates_count_as_old_until_the_cuff_brings_a_new_reading(tmp_path, days_behind):
+    rig = without_a_clock(rig_for(CUFF, state_dir=tmp_path), days_behind)
+    cuff = rig.device
+    cuff.measure(0, 120, 80)
+    cuff.measure(20, 125, 80)
+    (old_s, _), (new_s, _) = pressures(rig.run_until(40))
+    assert old_s == pytest.approx(-86400 * abs(days_behind), abs=60) and 20 <= new_s < 25
+
+    cuff.measure(50, 130, 80)
+    ((after_restart_s, _),) = pressures(rig_for(CUFF, device=cuff, state_dir=tmp_path).run_until(60))
+    assert 50 <= after_restart_s < 55
+
+    cuff.measure(-7, 110, 70, user=2)
+    another = SensorsConfig(pressure=BluetoothCuffConfig(address=ADDRESS, user=2))
+    ((other_s, _),) = pressures(rig_for(another, device=cuff, state_dir=tmp_path).run_until(5))
+    assert other_s < -86400
+
+
+@pytest.mark.parametrize(("systolic", "level"), [(120, None), (210, 2)])
+def test_a_reading_of_doubtful_age_can_alarm_but_not_reassure(systolic, level):
+    rig = without_a_clock(rig_for(CUFF), days_behind=90)
+    rig.device.measure(0, systolic, 80)
+    assert monitored(CUFF, run(rig, 0, 15), Risk)[-1].body.level == level
+
+
+def test_a_clock_that_can_be_read_is_believed_however_old_the_reading():
+    rig = rig_for(CUFF)
+    rig.device.measure(-90 * 86400, 120, 80)
+    rig.device.is_awake = lambda _: True
+    assert pressures(rig.run_until(5)) == [(-90 * 86400, 120)]
+
+
+def test_new_batteries_do_not_make_an_old_reading_the_newest():
+    rig = rig_for(CUFF)
+    rig.device.measure(-600, 120, 80)
+    rig.device.date_at_zero -= timedelta(days=4000)
+    rig.device.measure(0, 210, 125)
+    old, new = pressures(rig.run_until(5))
+    assert old[0] < -86400 and new == (0, 210)
 
 
 def test_an_old_severe_reading_does_not_displace_a_newer_one():
