@@ -41,6 +41,9 @@ class Feed(ABC):
     def steps_ended(self) -> int:
         return int(self.end_s / STEP_S + 1e-6)
 
+    def has_form_of(self, chunk: Waveform) -> bool:
+        return chunk.rate_hz == self.rate_hz and chunk.mv_per_unit == self.mv_per_unit
+
     def add(self, chunk: Waveform) -> None:
         """Samples for a time that has already passed are dropped."""
         if chunk.rate_hz != self.rate_hz:

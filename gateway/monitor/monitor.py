@@ -100,10 +100,7 @@ class Monitor:
         events: list[Event] = []
         if isinstance(chunk, Waveform):
             if feed := self._feeds.get(chunk.kind):
-                if not self._is_live and (chunk.rate_hz, chunk.mv_per_unit) != (
-                    feed.rate_hz,
-                    feed.mv_per_unit,
-                ):
+                if not (self._is_live or feed.has_form_of(chunk)):
                     self._catch_up(events)  # What is held must be judged by its own rate and unit.
                 self._has_had_samples = True
                 feed.add(chunk)

@@ -98,6 +98,24 @@ def test_chunk_size_changes_no_result(chunk, rate_hz):
     assert pieces.episodes["vt_vf"].raised_s == whole.episodes["vt_vf"].raised_s
 
 
+def test_a_recording_is_judged_as_it_was_live_also_where_its_rate_and_unit_change():
+    first = take(Phase(), Phase(start_s=20, rhythm="vt", rate_bpm=170), seconds=30)
+    second = take(Phase(), Phase(start_s=20, pause_s=5), seconds=40, rate_hz=360)
+
+    def judged(is_live):
+        watch = Watch(first.ecg_mv, ppg=first.ppg, chunk=999, finish=False, is_live=is_live)
+        watch.push(Waveform("ecg", 30, 360, 1000 * second.ecg_mv, None, 0.001), until_s=70)
+        watch.events += watch.monitor.finish()
+        return watch
+
+    live, recorded = judged(True), judged(False)
+    assert recorded.of(Alarm) == live.of(Alarm) and {"vt_vf", "asystole"} <= live.episodes.keys()
+    assert recorded.beats_s == pytest.approx(live.beats_s, abs=1e-6)
+    assert [(risk.level, risk.reasons) for risk in recorded.bodies(Risk)] == [
+        (risk.level, risk.reasons) for risk in live.bodies(Risk)
+    ]
+
+
 def test_gaps_of_a_tenth_of_a_second_are_judged_alike_in_any_chunks():
     patient = take(Phase(rate_bpm=60), seconds=90, rate_hz=100)
     ecg_mv = patient.ecg_mv.copy()
