@@ -9,8 +9,10 @@ from pulsegate.common.errors import InputError
 
 _AS_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)} | {0x2013: ord("-")}
 """Full-width forms, and the en dash as a minus."""
+_HAS_ASCII_FORM = re.compile(f"[{''.join(map(chr, _AS_ASCII))}]")
+"""Sought first, or one garbled byte would have a whole block translated, which is slow."""
 
-_AS_ZEROS = str.maketrans("123456789", "0" * 9)
+_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _SIXTY = r"[0-5]\d"
 _TIMES_WITHOUT_COLONS = [
     re.compile(rf"(?<![\w.:-]){pattern}(?:[-_.](?P<fraction>\d{{1,9}}))?(?![\d:])")
@@ -37,7 +39,10 @@ _MOST_IN_A_LINE = 50
 
 def respelled(blocks: Iterator[str]) -> Iterator[str]:
     """The blocks with ASCII digits, and with times as `12:34:56.789`."""
-    blocks = (block if block.isascii() else block.translate(_AS_ASCII) for block in blocks)
+    blocks = (
+        block if block.isascii() or not _HAS_ASCII_FORM.search(block) else block.translate(_AS_ASCII)
+        for block in blocks
+    )
     first = _EMPATICA_IBI.sub("time,IBI\n", _EMPATICA_RATE.sub(r"# sample rate \1\nBVP\n", next(blocks, "")))
     time = next((pattern for pattern in _TIMES_WITHOUT_COLONS if _advances(pattern, first)), None)
     for block in chain([first], blocks):
@@ -48,7 +53,7 @@ def respelled(blocks: Iterator[str]) -> Iterator[str]:
 
 def _advances(time: re.Pattern[str], text: str) -> bool:
     """A date such as `31.01.24` fits too, but takes two values at most, and one in a header comes once."""
-    if not any(map(time.search, set(text.translate(_AS_ZEROS).split("\n")))):
+    if not any(map(time.search, set(text.encode().translate(_AS_ZEROS).decode().split("\n")))):
         return False  # Far quicker than a search of every line.
     row_counts = Counter(found.group("hour", "minute", "second") for found in time.finditer(text))
     return sum(count > 1 for count in row_counts.values()) > 2
