@@ -18,6 +18,8 @@ from pulsegate.models.tables.reading import column_values, explained, read_table
 from pulsegate.models.tables.schema import Column, Schema
 from pulsegate.models.tables.target import choose_target, find_column, read_classes
 
+_SIGNS_OF_DISEASE = {"oldpeak": 1, "exang": 1, "thalach": -1}
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -152,11 +154,17 @@ def _impossible_values(table: pd.DataFrame, columns: list[Column], values: dict[
 
 def _is_inverted_kaggle_copy(table: pd.DataFrame, labels: Ints, class_names: tuple[str, ...]) -> bool:
     """In these columns disease goes with ST depression and exercise angina. In that copy class 0 does."""
-    names, signs = {name_key(name): name for name in table.columns}, {}
-    for key, sign in (("oldpeak", 1), ("exang", 1), ("thalach", -1)):
-        with suppress(InputError):  # A column that was dropped may hold anything.
-            if key in names and (column := infer_column(names[key], table[names[key]])):
-                signs[key] = sign * column_values(column, table[column.name])
-    if len(signs) < 3 or class_names != ("0", "1"):
+    names = {name_key(name): name for name in table.columns}
+    if not _SIGNS_OF_DISEASE.keys() <= names.keys() or class_names != ("0", "1"):
         return False
+    signs = {key: sign * _numbers_in(table[names[key]]) for key, sign in _SIGNS_OF_DISEASE.items()}
     return bool((pd.DataFrame(signs).assign(label=labels).corr()["label"].drop("label") < -0.2).all())
+
+
+def _numbers_in(cells: pd.Series) -> Floats:
+    """NaN for a cell that can't be read: a column that was dropped may hold anything."""
+    column, values = infer_column(cells.name, cells) or Column(cells.name), {}
+    for cell in cells.dropna().unique():
+        with suppress(InputError):
+            values[cell] = column.value(cell)
+    return np.asarray(cells.map(values), float)

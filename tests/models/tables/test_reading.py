@@ -168,3 +168,9 @@ def test_a_uci_table_is_still_one_without_a_dropped_column(tmp_path, dropped):
 @pytest.mark.parametrize("dropped", [[], ["ca"], ["oldpeak"]])
 def test_the_kaggle_copy_is_turned_round_whatever_is_dropped(data_dir, dropped):
     assert load_dataset([data_dir / "tables/kaggle_heart_303.csv"], drop=dropped).class_names == ("1", "0")
+
+
+def test_a_slip_in_a_dropped_column_does_not_hide_the_kaggle_copy(data_dir):
+    table = pd.read_csv(data_dir / "tables/kaggle_heart_303.csv", dtype=str)
+    table.loc[0, "oldpeak"] = "about 2"
+    assert from_frame(table, drop=["oldpeak"]).class_names == ("1", "0")
