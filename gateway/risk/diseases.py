@@ -10,7 +10,7 @@ import msgspec
 from pulsegate.gateway.protocol.commands import ECG_MODELS, MODEL_NAME_PATTERN
 from pulsegate.models.bundle import MANIFEST_NAME, SHIPPED_DIR, BundleError, Manifest, load_bundle
 from pulsegate.models.tables.linking import feeding_of
-from pulsegate.models.tables.scorer import TableScorer
+from pulsegate.models.tables.scorer import RowScore, TableScorer
 
 HEART, HEART_FOLDER = "heart", "background"
 MOST_DISEASES = 32
@@ -44,13 +44,21 @@ class DiseaseModel:
             return None, ["unlike_its_data"]
         if lacking := [f"needs_{fact}" for fact in self.feeding.needs if known.get(fact) is None]:
             return None, lacking
-        score = self._scorer.score_row(
-            {column: self.feeding.links[column].cell(known) for column in self._scorer.columns}
-        )
+        score = self._score(known)
         if len(score.missing) == len(self._scorer.columns):
             return None, [f"needs_{fact}" for fact in self.feeding.facts]
-        probability = round(1 - score.probabilities[self._scorer.labels[0]], 3)
+        healthy = score.probabilities[self._scorer.labels[0]]
+        if known.get("chest_pain") not in (None, "none"):
+            # Among hospital patients those without pain were the illest. At home, pain is never good news.
+            painless = self._score({**known, "chest_pain": "none"})
+            healthy = min(healthy, painless.probabilities[self._scorer.labels[0]])
+        probability = round(1 - healthy, 3)
         return (probability, []) if 0 <= probability <= 1 else (None, ["model_failed"])
+
+    def _score(self, known: Mapping[str, object]) -> RowScore:
+        return self._scorer.score_row(
+            {column: self.feeding.links[column].cell(known) for column in self._scorer.columns}
+        )
 
 
 def disease_folders(models_dir: Path) -> list[Path]:

@@ -57,6 +57,16 @@ def test_no_chest_pain_does_not_make_a_young_person_look_ill(assess):
     assert "chest_pain" not in background.missing
 
 
+@pytest.mark.parametrize("pain", ["typical_angina", "atypical_angina", "non_anginal"])
+@pytest.mark.parametrize(("age_years", "sex"), [(25, "female"), (62, "male")])
+def test_naming_a_chest_pain_never_lowers_the_probability(assess, pain, age_years, sex):
+    without, named = (
+        assess(Profile(age_years=age_years, sex=sex, chest_pain=answer)).disease_probability
+        for answer in ("none", pain)
+    )
+    assert named >= without
+
+
 def test_an_exercise_test_moves_the_probability_both_ways(assess):
     good = ExerciseResult(max_heart_rate_bpm=175, st_depression_mv=0, st_slope="up")
     poor = ExerciseResult(max_heart_rate_bpm=110, st_depression_mv=0.25, st_slope="flat")
