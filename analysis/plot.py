@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from pulsegate.analysis import wording
@@ -22,6 +23,13 @@ _INK, _GREY, _AMBER, _RED = "#123f7a", "#7c8693", "#b06a00", "#c62828"
 _MOST_LETTERS = 80
 
 
+class _ShownOnce(Figure):
+    def _repr_html_(self) -> None:
+        """A notebook calls this to show a cell's value, and then shows every figure that is still open."""
+        if type(self.canvas) is FigureCanvasAgg:  # A window or a widget must stay open.
+            pyplot.close(self)
+
+
 def plot(analysis: Analysis, series: Series | None, start_s: float | None, end_s: float | None) -> Figure:
     kinds = by_kind(analysis)
     length_s = LONGEST_SHOWN_S if analysis.kind == "cuff" else SHOWN_S
@@ -34,7 +42,7 @@ def plot(analysis: Analysis, series: Series | None, start_s: float | None, end_s
         raise InputError(f"choose up to {LONGEST_SHOWN_S:g} s to show, within {whole}.")
     tracks = series.tracks_at(start_s) if series else []
     heights = [2.2] * len(tracks) + [2.2] + [0.5 + 0.25 * len(kinds)] * bool(kinds)
-    figure = pyplot.figure(figsize=(11, sum(heights) + 0.6), layout="constrained")
+    figure = pyplot.figure(figsize=(11, sum(heights) + 0.6), layout="constrained", FigureClass=_ShownOnce)
     figure.suptitle(wording.title(analysis), parse_math=False)
     axes = list(figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0])
     for own, track in zip(axes, tracks, strict=False):

@@ -8,6 +8,10 @@ Examples
 """
 
 from importlib import import_module
+from pkgutil import extend_path
+
+# Python that is started in a clone finds this file first, while the subpackages are where pip put them.
+__path__ = extend_path(__path__, __name__)
 
 TYPE_CHECKING = False  # Importing `typing` would take longer than all the rest.
 if TYPE_CHECKING:

@@ -4,6 +4,7 @@ import ast
 import pkgutil
 import re
 import runpy
+import subprocess
 import sys
 import tomllib
 from itertools import chain
@@ -136,3 +137,12 @@ def test_a_python_without_wheels_is_named(monkeypatch, version, fault):
     monkeypatch.setattr(sys, "version_info", (*version, 0))
     with pytest.raises(SystemExit, match=f"Python 3.{version[1]} is {fault}"):
         runpy.run_path(ROOT / "requirements/check_python.py")
+
+
+def test_python_started_in_the_clone_finds_the_installed_subpackages(tmp_path):
+    (installed := tmp_path / "pulsegate").mkdir()
+    (installed / "__init__.py").symlink_to(ROOT / "pulsegate/__init__.py")
+    (installed / "common").symlink_to(ROOT / "common")
+    command = [sys.executable, "-S", "-c", "import pulsegate; print(pulsegate.InputError.__name__)"]
+    environment = {"PYTHONPATH": str(tmp_path)}
+    assert subprocess.check_output(command, cwd=ROOT, env=environment, text=True) == "InputError\n"

@@ -172,3 +172,10 @@ def test_the_example_runs(tmp_path):
     printed = python([Path(__file__).parents[2] / "examples/holter.py"], "--out", tmp_path)
     assert "Atrial fibrillation or flutter, raised" in printed
     assert {path.name for path in tmp_path.iterdir()} == {"plot.png", "report.html"}
+
+
+def test_a_plot_that_a_notebook_has_shown_as_a_value_is_not_left_to_be_shown_again(result):
+    figure = result.plot()
+    assert pyplot.fignum_exists(figure.number)
+    assert figure._repr_html_() is None
+    assert not pyplot.fignum_exists(figure.number)
