@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from pulsegate.analysis import charts, drawing, strips, wording
+from pulsegate.analysis import charts, drawing, strips, symptoms, wording
 from pulsegate.analysis.clock import Clock
 from pulsegate.analysis.result import Analysis, EpisodeSpan, Failure
 from pulsegate.analysis.selection import by_kind, most_serious
@@ -60,8 +60,10 @@ def render_section(analysis: Analysis, series: Series | None, heading: str) -> s
     """One person's part of the page. Without the series it has no strips."""
     timeline = Timeline.of(analysis)
     has_waveforms = series and all(part.recording.tracks for part in series.parts)
-    shown = list(worth_a_look(analysis, timeline)) if has_waveforms else []
-    return render_with(analysis, timeline, series, heading, shown)
+    felt = symptoms.marked_in(series) if series else []
+    shown = [*worth_a_look(analysis, timeline), *symptoms.strips(felt, analysis)] if has_waveforms else []
+    listing = Listing("Symptoms", "", symptoms.HEADINGS, [symptoms.row(one, analysis) for one in felt])
+    return render_with(analysis, timeline, series, heading, shown, [listing] if felt else [])
 
 
 def render_with(

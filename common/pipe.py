@@ -28,8 +28,8 @@ def send_line(path: Path, line: str) -> None:
         if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENXIO):
             raise
         raise InputError(
-            f"No daemon is running on the state folder {path.parent}. Start `pulsegate run` first, "
-            "or name the folder of one that runs, such as `pulsegate live`, with --state."
+            f"No daemon is running on the state folder {path.parent}. Start `pulsegate run` or "
+            "`pulsegate live` first, or name the folder of one that runs with --state."
         ) from error
     with os.fdopen(pipe, "w", encoding="utf-8", errors="replace") as writer:
         writer.write(f"{line}\n")

@@ -17,8 +17,8 @@ from pulsegate.common.settings import Settings
 from pulsegate.gateway.part import Part
 from pulsegate.gateway.protocol.messages import Alarm, Strip
 from pulsegate.gateway.protocol.status import Status
-from pulsegate.recordings import Mark
 from pulsegate.recordings.raw_writer import RawWriter, make_frame
+from pulsegate.recordings.recording import SYMPTOM_MARK, Mark
 from pulsegate.sensors.chunks import Chunk, Waveform
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Recorder(Part):
                 self._pending.append(Mark(event.time_s, f"alarm {event.body.kind} {event.body.state}"))
                 self._since_s = -FRAME_S  # What led to an alarm goes to the card with the next chunk.
             elif isinstance(event.body, Strip) and (symptom := event.body.symptom) and not symptom.offset_s:
-                self._pending.append(Mark(event.time_s, f"symptom {symptom.note}".strip()))
+                self._pending.append(Mark(event.time_s, f"{SYMPTOM_MARK} {symptom.note}".strip()))
 
     def on_chunk(self, chunk: Chunk) -> None:
         self._pending.append(chunk)

@@ -119,7 +119,7 @@ def open_raw(path: Path, request: Request) -> Recording:
             beats=[replace(beat, time_s=beat.time_s - index.origin_s) for beat in beats],
             notes=notes,
             # The last frame knows best: a Pi's clock is often set some time after it starts.
-            started=index.last.date - timedelta(seconds=index.last.time_s - index.origin_s),
+            started=(index.last.date - timedelta(seconds=index.last.time_s - index.origin_s)).astimezone(),
             readings=index.readings,
             marks=[replace(mark, time_s=max(mark.time_s - index.origin_s, 0)) for mark in index.marks],
             resources=resources.pop_all(),

@@ -71,6 +71,10 @@ class Track:
         return min(max(math.ceil((time_s - self.start_s) * self.rate_hz - 1e-6), 0), self.length)
 
 
+SYMPTOM_MARK = "symptom"
+"""How the text of a symptom's mark begins. Its note follows."""
+
+
 @dataclass(frozen=True, slots=True)
 class Mark:
     """An annotation in words."""

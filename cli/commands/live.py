@@ -5,7 +5,6 @@ import typer
 
 from pulsegate.cli.options import BrokerOption, PlaintextOption, choose_broker
 from pulsegate.common.errors import InputError
-from pulsegate.common.state_dir import default_state_dir
 
 commands = typer.Typer()
 
@@ -20,6 +19,9 @@ def live(
     ] = None,
     broker: BrokerOption = None,
     allow_plaintext: PlaintextOption = False,
+    person: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who wears it. Each name has a history of its own.")
+    ] = None,
     state: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where recordings, reports and history are kept.")
     ] = None,
@@ -28,9 +30,13 @@ def live(
 ) -> None:
     """Watch a real sensor on USB, or a paired strap. Needs no config."""
     from pulsegate.cli.live.session import Options, run_live
+    from pulsegate.cli.live.wearers import ask_for_name, checked_name, folder_of
 
     if seconds is not None and not 0 < seconds < 1e9:
         raise InputError(f"bad --seconds {seconds}. Use a number above 0, like 60")
     mqtt = None if broker is None else choose_broker(broker, None, allow_plaintext)
-    state_dir = (state or default_state_dir() / "live").absolute()
-    run_live(Options(port, notify or [], mqtt, state_dir, seconds, opens_browser=not no_browser))
+    if state and person is not None:
+        raise InputError("--person and --state each choose the folder. Give one of them")
+    name = "" if state else ask_for_name() if person is None else checked_name(person)
+    state_dir = (state or folder_of(name)).absolute()
+    run_live(Options(port, notify or [], mqtt, name, state_dir, seconds, opens_browser=not no_browser))

@@ -17,10 +17,10 @@ def symptom(
     state: Annotated[Path | None, typer.Option(metavar="DIR", help="Or its state folder.")] = None,
 ) -> None:
     """Mark "I feel something now", and keep the ECG around it."""
-    from pulsegate.common.state_dir import default_state_dir
+    from pulsegate.cli.live.wearers import running_state_dir
     from pulsegate.gateway.config import load_config
     from pulsegate.gateway.typed_symptoms import send_symptom
 
-    state_dir = state or (load_config(config).state_dir if config else default_state_dir())
+    state_dir = state or (load_config(config).state_dir if config else running_state_dir())
     send_symptom(state_dir, " ".join(note or ()))
     print("Marked. This calls no help: if you feel unwell, call the emergency number.")

@@ -13,7 +13,7 @@ from pulsegate.common.arrays import Floats
 from pulsegate.gateway.daemon import Daemon
 from pulsegate.gateway.monitor import Event
 from pulsegate.gateway.part import Part
-from pulsegate.gateway.protocol.messages import Alarm, Risk, Vitals
+from pulsegate.gateway.protocol.messages import Alarm, Risk, Strip, Symptom, Vitals
 from pulsegate.gateway.protocol.reasons import describe
 from pulsegate.sensors.chunks import Chunk, Waveform
 
@@ -47,6 +47,8 @@ class View(Part):
                     self._vitals = event.body
                 case Alarm(state=state, reason=reason):
                     self._say(event.time_s, Text(f"alarm {state}: {describe(reason)}", "bold"))
+                case Strip(symptom=Symptom(offset_s=0, note=note)):
+                    self._say(event.time_s, Text(f"symptom marked: {note}".removesuffix(": ")))
                 case Risk(label=label, reasons=reasons):
                     if not self._risk or (label, reasons) != (self._risk.label, self._risk.reasons):
                         self._say(event.time_s, _level(event.body))

@@ -48,6 +48,7 @@ class Options(NamedTuple):
     port: str | None
     notify_urls: list[str]
     mqtt: MqttConfig | None
+    person: str
     state_dir: Path
     seconds: float | None
     opens_browser: bool
@@ -59,7 +60,8 @@ def run_live(options: Options) -> None:
     state_dir = options.state_dir
     _check_before_searching(options)
     sensors = _find_sensors(options.port, console)
-    device = "live-" + re.sub(r"[^A-Za-z0-9-]", "-", socket.gethostname().partition(".")[0])[:24]
+    host = re.sub(r"[^A-Za-z0-9-]", "-", socket.gethostname().partition(".")[0])[:24]
+    device = f"live-{host}-{options.person}" if options.person else f"live-{host}"
     recorder = ReportingRecorder(state_dir, console.print)
     try:
         with ExitStack() as stack:
@@ -97,7 +99,7 @@ def _check_before_searching(options: Options) -> None:
         options.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if daemon_is_running(options.state_dir):
         raise InputError(
-            f"pulsegate is running in {options.state_dir} already. Stop it, or give another --state."
+            f"pulsegate is running in {options.state_dir} already. Stop it, or give another --person."
         )
 
 

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 import pulsegate
-from pulsegate.analysis import Failure, report, wording
+from pulsegate.analysis import Failure, report, symptoms, wording
 from pulsegate.analysis.result import Analysis, Beats, EpisodeSpan, RiskChange, Stretch
 from pulsegate.analysis.timeline import Timeline
 from pulsegate.gateway.protocol.messages import Level
 from pulsegate.gateway.protocol.reasons import TABLE
+from pulsegate.recordings import Mark
 from pulsegate.simulators.patient import VirtualPatient
 from tests.support.printing import (
     A4_TEXT_WIDTH_PX,
@@ -127,3 +128,13 @@ def test_a_reason_is_shown_with_its_own_length():
         r"Risk unknown .*No samples are arriving \(4\d s\); Warming up \(6",
         repr(pulsegate.analyze(ecg_mv, 250)),
     )
+
+
+@pytest.mark.parametrize(
+    ("time_s", "found"),
+    [(960, "None was found"), (980, "No heartbeat"), (1060, "No heartbeat"), (1070, "None was found")],
+)
+def test_a_symptom_stands_beside_the_episodes_around_it(time_s, found):
+    analysis = week([EpisodeSpan("asystole", 1000, 1005, 1004)], datetime.fromisoformat("2026-12-30 09:15"))
+    _, note, episodes = symptoms.row(Mark(time_s, "faint"), analysis)
+    assert note == "faint" and episodes.startswith(found)

@@ -1,17 +1,23 @@
 import math
+import os
 import re
 import shutil
 import signal
+from contextlib import closing
 from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from pulsegate.cli.live.reports import ReportingRecorder
+from pulsegate.cli.live.wearers import ask_for_name, folder_of, running_state_dir
+from pulsegate.common.errors import InputError
 from pulsegate.gateway.config import Config
 from pulsegate.gateway.service import open_gateway
 from pulsegate.gateway.timeline import ReplayTimeline
 from pulsegate.sensors.config import Ad8232Config, SensorsConfig
+from pulsegate.sensors.typed_pressure import TypedPressures
 from pulsegate.simulators.chips.bluetooth import PolarH10Strap
 from pulsegate.simulators.chips.serial import arduino_lines
 from pulsegate.simulators.patient import VirtualPatient
@@ -97,6 +103,8 @@ def test_a_paired_strap_needs_no_option(tmp_path):
         (["--port", "/dev/absent"], "No serial device answers at /dev/absent"),
         (["--port", "/dev/absent", "--notify", "phone"], "--notify is no URL"),
         (["--seconds", "0"], "bad --seconds"),
+        (["--person", "../anna"], "bad name"),
+        (["--person", "anna", "--state", "here"], "Give one of them"),
     ],
 )
 def test_a_mistake_is_named_before_anything_starts(tmp_path, options, message):
@@ -118,3 +126,58 @@ def test_each_morning_and_the_end_leave_a_report_of_the_time_since(tmp_path):
     morning, end = sorted((tmp_path / "reports").iterdir())
     assert morning.name.startswith("2026-03-01-0700") and end.name == "2026-03-01-070040.html"
     assert ["asystole" in summary.lower() for summary in said] == [True, False]
+
+
+@pytest.fixture
+def terminal():
+    keyboard, stdin = os.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(stdin) as typed:
+        yield keys, typed
+
+
+def test_a_second_person_gets_their_own_history_and_a_report_with_symptoms_in_local_time(tmp_path, terminal):
+    (first := tmp_path / "default-state/pulsegate/live").mkdir(parents=True)
+    person, (keys, stdin), zone = wearer(Phase()), terminal, "Asia/Kolkata"
+    keys.write(b"Ben\n")
+    with (
+        Arduino(arduino_lines(person.ecg_v, person.leads_off)) as board,
+        started(
+            tmp_path, "live", "--port", board.port, "--no-browser", stdin=stdin, env={"TZ": zone}
+        ) as live,
+    ):
+        wait_until(lambda: re.search(r" s  low\b", live.output()))
+        assert finished(tmp_path, "pressure", "121/79")[0] == 0
+        assert finished(tmp_path, "symptom", "<i>dizzy")[0] == 0
+        wait_until(lambda: "symptom marked: <i>dizzy" in live.output())
+        felt_at = datetime.now(ZoneInfo(zone))
+        live.send_signal(signal.SIGINT)
+        assert live.wait(90) == 0
+    assert re.search(r"/people/live-\S+-ben/live", live.output()) and not list(first.iterdir())
+    (report,) = first.parent.glob("live-ben/reports/*.html")
+    shown = re.search(r"Symptom at \d+ \w+ (\d+):(\d+):\d+</b>: &lt;i&gt;dizzy", page := report.read_text())
+    assert (60 * (felt_at.hour - int(shown[1])) + felt_at.minute - int(shown[2])) % 1440 <= 1
+    assert "<h2>Symptoms</h2>" in page and "clock time in IST" in page
+
+
+def test_the_wearer_is_asked_for_only_where_there_is_a_history_and_never_for_long(
+    tmp_path, monkeypatch, terminal, capsys
+):
+    keys, stdin = terminal
+    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path))
+    monkeypatch.setattr("sys.stdin", stdin)
+    assert ask_for_name() == "" and not capsys.readouterr().out
+    folder_of("anna").mkdir()
+    assert ask_for_name(wait_s=0) == "" and "(anna, or a new one)" in capsys.readouterr().out
+    keys.write(b"\nMary Ann\n")
+    assert [ask_for_name(), ask_for_name()] == ["", "mary-ann"]
+
+
+def test_what_is_typed_in_never_goes_to_a_guessed_person(tmp_path, monkeypatch):
+    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path))
+    with closing(TypedPressures(folder_of(""))):
+        assert running_state_dir() == tmp_path / "live"
+        with closing(TypedPressures(folder_of("ben"))):
+            with pytest.raises(InputError, match="live-ben"):
+                running_state_dir()
+            with closing(TypedPressures(tmp_path)):
+                assert running_state_dir() == tmp_path

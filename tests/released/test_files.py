@@ -3,6 +3,7 @@
 import csv
 import json
 import tomllib
+from datetime import datetime
 
 import msgspec
 import numpy as np
@@ -20,7 +21,7 @@ def test_the_raw_recording_is_whole():
     with open_recording(RECORDING) as recording:
         ecg, pulse = (track.between(0, 200).samples for track in recording.tracks)
         readings = recording.readings(0, 200)
-        assert recording.started.isoformat() == "2027-01-01T11:42:36.721431+00:00"
+        assert recording.started == datetime.fromisoformat("2027-01-01T11:42:36.721431+00:00")
         assert (len(recording.marks), recording.marks[0].text) == (9, "alarm vt_vf raised")
     assert (len(ecg), ecg.sum(dtype=np.float64)) == (31_250, pytest.approx(-47.5341796875))
     assert (len(pulse), pulse.sum(dtype=np.float64)) == (12_419, 1_771_619_113.125)
