@@ -45,7 +45,7 @@ class _Column:
             values = np.where(faults, np.nan, np.pad(source.samples, 1).astype(np.float64))
             at = np.clip(((times_s - source.start_s) * track.rate_hz).round(5) + 1, 0, len(values) - 1)
             below, above = np.floor(at).astype(int), np.ceil(at).astype(int)
-            samples = values[below] + (values[above] - values[below]) * (at % 1)
+            samples = values[below] + (values[above] - values[below]) * (at - below)
             yield samples * (track.mv_per_unit or 1), np.maximum(faults[below], faults[above])
 
     def digital_blocks(self) -> Iterator[Ints]:

@@ -54,10 +54,11 @@ class Spool:
             rows = rows[present].round(6)
             first = int(rows[0])
             source = self._rows(first, min(int(rows[-1]) + 2, self.row_count))
-            below, above = np.floor(rows).astype(int) - first, np.ceil(rows).astype(int) - first
+            whole = np.floor(rows)
+            below, above = whole.astype(int) - first, np.ceil(rows).astype(int) - first
             off = source == _LEADS_OFF
             source = np.where(off, np.nan, source)
-            values[present] = source[below] + (source[above] - source[below]) * (rows % 1)
+            values[present] = source[below] + (source[above] - source[below]) * (rows - whole)
             leads_off[present] = off[below] | off[above]
         return values, leads_off
 

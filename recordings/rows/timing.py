@@ -51,9 +51,10 @@ class Grid:
 
     def rows_at(self, first: int, stop: int) -> Floats:
         """The row of each sample, with a fraction between rows; NaN in a gap."""
-        samples = np.arange(first, stop)
-        rows = np.interp(samples, self.positions, self.rows)
-        rows[np.searchsorted(self.gap_edges, samples, side="right") % 2 == 1] = np.nan
+        rows = np.interp(np.arange(first, stop), self.positions, self.rows)
+        gaps = self.gap_edges.reshape(-1, 2) - first
+        for start, end in gaps[(gaps[:, 1] > 0) & (gaps[:, 0] < len(rows))].tolist():
+            rows[max(start, 0) : end] = np.nan
         return rows
 
 
@@ -90,7 +91,7 @@ class Stamps:
         """None where the stamps don't advance."""
         if not self._ticks_s:
             return None
-        rows: Floats = np.concatenate(self._rows).astype(np.float64)
+        rows: Floats = np.concatenate(self._rows, dtype=np.float64)
         times_s = np.concatenate(self._times_s)
         tick_s = float(np.median(self._ticks_s))
         unpacked_s = unpacked_clock_s(times_s, tick_s)

@@ -9,8 +9,7 @@ from pulsegate.common.errors import InputError
 
 _AS_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)} | {0x2013: ord("-")}
 """Full-width forms, and the en dash as a minus."""
-_HAS_ASCII_FORM = re.compile(f"[{''.join(map(chr, _AS_ASCII))}]")
-"""Sought first, or one garbled byte would have a whole block translated, which is slow."""
+_ASCII = bytes(range(128))
 
 _AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _SIXTY = r"[0-5]\d"
@@ -39,16 +38,19 @@ _MOST_IN_A_LINE = 50
 
 def respelled(blocks: Iterator[str]) -> Iterator[str]:
     """The blocks with ASCII digits, and with times as `12:34:56.789`."""
-    blocks = (
-        block if block.isascii() or not _HAS_ASCII_FORM.search(block) else block.translate(_AS_ASCII)
-        for block in blocks
-    )
+    blocks = map(_as_ascii, blocks)
     first = _EMPATICA_IBI.sub("time,IBI\n", _EMPATICA_RATE.sub(r"# sample rate \1\nBVP\n", next(blocks, "")))
     time = next((pattern for pattern in _TIMES_WITHOUT_COLONS if _advances(pattern, first)), None)
     for block in chain([first], blocks):
         block = time.sub(_with_colons, block) if time else block
         _refuse_accounting_negatives(block)
         yield block
+
+
+def _as_ascii(block: str) -> str:
+    """Translating is slow, so a garbled byte or a µ must not set it off."""
+    others = "" if block.isascii() else block.encode().translate(None, _ASCII).decode()
+    return block if _AS_ASCII.keys().isdisjoint(map(ord, set(others))) else block.translate(_AS_ASCII)
 
 
 def _advances(time: re.Pattern[str], text: str) -> bool:
