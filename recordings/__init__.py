@@ -71,17 +71,20 @@ def open_recording(
     kind: AskedKind | None = None,
     channel: str | int | None = None,
     rate_hz: float | None = None,
+    number: int = 1,
 ) -> Recording:
-    """The waveforms of a file's first recording, to be played or converted."""
-    first, *others = recordings_in(path, kind=kind, channel=channel, rate_hz=rate_hz)
-    recording = first()
+    """The waveforms of one of a file's recordings, to be played or converted."""
+    openers = recordings_in(path, kind=kind, channel=channel, rate_hz=rate_hz)
+    if not 1 <= number <= len(openers):
+        raise InputError(f"{path}: it has no recording {number}. The last is {len(openers)}.")
+    recording = openers[number - 1]()
     if not recording.tracks:
         recording.close()
         raise InputError(
             f"{path}: it holds {KIND_NAMES[recording.kind]} and no waveform, so it can only be analysed."
         )
-    if others:
-        recording.notes.append(f"It holds {len(others) + 1} recordings, and this is the first.")
+    if len(openers) > 1:
+        recording.notes.append(f"It holds {len(openers)} recordings, and this is number {number}.")
     return recording
 
 

@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from datetime import UTC
 from pathlib import Path
 
 import numpy as np
@@ -100,12 +99,13 @@ def files_of(path: Path) -> list[Path]:
 
 
 def export(recording: Recording, annotations: Annotations, path: Path) -> None:
-    """The format follows from the suffix. Slower signals are interpolated to the rate of the fastest."""
+    """The format follows from the suffix. Slower signals are interpolated to the rate of the fastest.
+
+    EDF and WFDB know no time zones, so the start is written by the clock of the recording's own.
+    """
     check_target(path)
     marks = [*annotations.marks, *recording.marks, *_reading_marks(recording)]
     annotations = replace(annotations, marks=marks)
-    if recording.started and not recording.started.tzinfo:
-        recording = replace(recording, started=None)  # Exports give UTC, which a local time does not tell.
     rate_hz = max(track.rate_hz for track in recording.tracks)
     _WRITERS[path.suffix.lower()](
         recording, rate_hz, round(recording.duration_s * rate_hz), annotations, path
@@ -180,12 +180,12 @@ def _write_edf(
                 digital_range=(-_TOP, _TOP),
             )
         )
-    started = recording.started and recording.started.astimezone(UTC).replace(microsecond=0)
+    started = recording.started and recording.started.replace(microsecond=0)
     known = started if started and 1985 <= started.year <= 2084 else None
     edfio.Edf(
         signals,
         recording=edfio.Recording(startdate=known.date() if known else None, equipment_code="pulsegate"),
-        starttime=known.time() if known else None,
+        starttime=known.time() if known else recording.time_of_day,
         data_record_duration=record_s,
         annotations=[
             edfio.EdfAnnotation(
@@ -214,7 +214,9 @@ def _write_wfdb(
             sums += frames.sum(axis=0)
             file.write(frames.tobytes())
     assert firsts is not None
-    started = f" {recording.started.astimezone(UTC):%H:%M:%S %d/%m/%Y}" if recording.started else ""
+    started = f" {recording.time_of_day:%H:%M:%S}" if recording.time_of_day else ""
+    if recording.started:
+        started = f" {recording.started:%H:%M:%S %d/%m/%Y}"
     lines = [f"{path.stem} {len(columns)} {rate_hz:.12g} {length}{started}"]
     for column, first, total in zip(columns, firsts, sums.astype(np.int16), strict=True):
         baseline = round(-_TOP - column.low * column.gain)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
@@ -143,6 +143,8 @@ class Recording:
             marks=part(self.marks),
             readings=readings,
             started=self.started and self.started + timedelta(seconds=start_s),
+            time_of_day=self.time_of_day
+            and (datetime.combine(date.min, self.time_of_day) + timedelta(seconds=start_s)).time(),
         )
         return cut if cut.tracks or cut.beats or cut.pressures else None
 

@@ -125,6 +125,9 @@ def export(
     rate: RateOption = None,
     start: StartOption = None,
     end: EndOption = None,
+    number: Annotated[
+        int, typer.Option("--recording", metavar="N", help="Which one, where the file holds several.")
+    ] = 1,
     models: ModelsOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an earlier export.")] = False,
 ) -> None:
@@ -141,7 +144,7 @@ def export(
             raise InputError(f"{path} is the recording itself. Export it under another name.")
         if not force:
             raise InputError(f"{path} exists. Choose another name, or add --force.")
-    with open_recording(file, kind=kind, channel=channel, rate_hz=rate) as recording:
+    with open_recording(file, kind=kind, channel=channel, rate_hz=rate, number=number) as recording:
         for note in recording.notes:
             print(f"{file}: {note}", file=sys.stderr)
         series = Series.of(recording).window(start, end)

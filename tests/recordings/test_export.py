@@ -1,4 +1,5 @@
 import csv
+from datetime import datetime, time
 
 import edfio
 import numpy as np
@@ -9,6 +10,7 @@ from pulsegate.recordings import Mark, Recording, Track, open_recording
 from pulsegate.recordings.annotations import Annotations
 from pulsegate.recordings.csv_rows import csv_rows
 from pulsegate.recordings.export import export
+from tests.support.command import finished
 from tests.support.raw_recording import SECONDS, STARTED, expected_faults, write_raw
 from tests.support.saved_forms import ecg_counts, pulse_counts
 
@@ -33,7 +35,7 @@ def test_an_export_reads_back_with_its_gaps(tmp_path, name):
 
 def test_edf_annotations(tmp_path):
     edf = edfio.read_edf(exported(tmp_path, "out.edf"))
-    assert edf.startdatetime == STARTED.replace(tzinfo=None)
+    assert edf.startdatetime == STARTED.astimezone().replace(tzinfo=None)
     assert edf.reserved == "EDF+C"
     assert set(edf.annotations) >= {
         (1.8, None, "V"),
@@ -56,7 +58,7 @@ def test_wfdb_annotations_and_checksums(tmp_path):
     }
     record = wfdb.rdrecord(name, physical=False)
     assert record.calc_checksum() == [checksum % 65536 for checksum in record.checksum]
-    assert record.base_datetime == STARTED.replace(tzinfo=None)
+    assert record.base_datetime == STARTED.astimezone().replace(tzinfo=None)
 
 
 def test_csv_annotations_stay_text(tmp_path):
@@ -86,3 +88,33 @@ def test_odd_rates_and_ranges_survive(tmp_path, name, rate_hz, scale):
         back = recording.tracks[0].between(0, 999).samples
     np.testing.assert_allclose(back[: len(samples)], samples, atol=np.ptp(samples) / 1e4 + 1e-9)
     assert np.isnan(back[len(samples) :]).all()
+
+
+@pytest.mark.parametrize("name", ["out.edf", "out.hea"])
+@pytest.mark.parametrize("zone", ["", "+05:30"])
+def test_the_start_is_kept_by_the_recordings_own_clock(tmp_path, name, zone):
+    with open_recording(write_raw(tmp_path / "raw")) as recording:
+        recording.started = datetime.fromisoformat(f"2026-12-31T02:15:00{zone}")
+        export(recording, FOUND, tmp_path / name)
+    with open_recording(tmp_path / name) as recording:
+        assert str(recording.started) == "2026-12-31 02:15:00"
+
+
+def test_a_time_of_day_without_a_date_is_kept_and_follows_a_cut(tmp_path):
+    with open_recording(write_raw(tmp_path / "raw")) as recording:
+        recording.started, recording.time_of_day = None, time(23, 59, 58)
+        export(recording.between(5, SECONDS), FOUND, tmp_path / "out.hea")
+    with open_recording(tmp_path / "out.hea") as recording:
+        assert (recording.started, recording.time_of_day) == (None, time(0, 0, 3))
+
+
+def test_any_recording_of_a_file_can_be_exported(tmp_path):
+    rows = [
+        f'2020-01-0{day}T10:00:00+01:00,Electrocardiogram,250,"{",".join(map(str, ecg_counts(day)))}"'
+        for day in (1, 2)
+    ]
+    (watch := tmp_path / "watch.csv").write_text("\n".join(["date,type,frequency,signal", *rows]))
+    assert finished(tmp_path, "export", watch, tmp_path / "out.edf", "--recording", 2)[0] == 0
+    assert str(edfio.read_edf(tmp_path / "out.edf").startdatetime) == "2020-01-02 10:00:00"
+    status, output = finished(tmp_path, "export", watch, tmp_path / "other.edf", "--recording", 3)
+    assert status == 2 and "no recording 3. The last is 2" in output

@@ -175,7 +175,7 @@ def test_recordings_that_share_a_file_are_never_joined(read_text, as_json):
     )
     first = read_text(text, rate_hz=RATE_HZ)
     assert_same_signal(first, ecg_counts(1))
-    assert first.notes[-1] == "It holds 2 recordings, and this is the first."
+    assert first.notes[-1] == "It holds 2 recordings, and this is number 1."
     assert_same_signal(read_text(text, rate_hz=RATE_HZ, channel=2), ecg_counts(2))
 
 
