@@ -88,15 +88,16 @@ class Stamps:
         self._times_s.append(times_s[keep])
 
     def grid(self) -> Grid | None:
-        """None where the stamps don't advance."""
+        """None where the stamps don't advance. It uses the knots up: a fortnight has five million."""
         if not self._ticks_s:
             return None
         rows: Floats = np.concatenate(self._rows, dtype=np.float64)
         times_s = np.concatenate(self._times_s)
-        tick_s = float(np.median(self._ticks_s))
+        self._rows, self._times_s, tick_s = [], [], float(np.median(self._ticks_s))
         unpacked_s = unpacked_clock_s(times_s, tick_s)
         times_s = times_s if unpacked_s is None else unpacked_s
-        rows, times_s = _without_garbled(rows, times_s - times_s[len(times_s) // 2], tick_s)
+        times_s -= times_s[len(times_s) // 2]
+        rows, times_s = _without_garbled(rows, times_s, tick_s)
         period_s = _typical_period_s(rows, times_s, tick_s)
         if not period_s > 0:
             return None
@@ -143,15 +144,20 @@ def _without_garbled(rows: Floats, times_s: Floats, tick_s: float) -> tuple[Floa
 
 
 def _typical_period_s(rows: Floats, times_s: Floats, tick_s: float) -> float:
-    row_steps, steps_s = np.diff(rows), np.diff(times_s)
-    steady = np.abs(steps_s) <= np.minimum(row_steps * 1.5 * tick_s, 2 * _KNOT_SPACING_S + 3 * tick_s)
-    if steady.any():
-        rows, times_s = (np.append(0, np.cumsum(steps[steady])) for steps in (row_steps, steps_s))
-    lag = max(min(_LOOK_AHEAD_KNOTS, len(rows) // 8), 1)
-    periods_s = (times_s[lag:] - times_s[:-lag]) / (rows[lag:] - rows[:-lag])
+    steady = np.abs(np.diff(times_s)) <= np.minimum(
+        np.diff(rows) * 1.5 * tick_s, 2 * _KNOT_SPACING_S + 3 * tick_s
+    )
+    lag = max(min(_LOOK_AHEAD_KNOTS, (int(steady.sum()) + 1 if steady.any() else len(rows)) // 8), 1)
+
+    def over_lag(values: Floats) -> Floats:
+        values = np.append(0, np.cumsum(np.diff(values)[steady])) if steady.any() else values
+        return values[lag:] - values[:-lag]
+
+    row_counts = over_lag(rows)
+    periods_s = over_lag(times_s) / row_counts
     order = np.argsort(periods_s)
     # Weighted by rows, since knots crowd around gaps.
-    weight = np.cumsum((rows[lag:] - rows[:-lag])[order])
+    weight = np.cumsum(row_counts[order], out=row_counts)
     return float(periods_s[order[np.searchsorted(weight, weight[-1] / 2)]])
 
 
