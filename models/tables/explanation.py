@@ -86,10 +86,9 @@ class Explainer:
         ]
         level = self._level(probabilities) if self._is_ranked else ""
         headline = f"Your risk is {level}" if level else f"The likeliest result is “{self._names[likeliest]}”"
-        lacks_a_main_one = any(column.name in self._feeding.main_columns for column in absent)
-        if lacks_a_main_one or 2 * len(absent) > len(columns):
+        if self._feeding.knows_too_little(self._scorer.columns, np.isnan(values)[None])[0]:
             sentences.append("So much that matters is missing that this number may be far off.")
-            if level == LEVELS[0]:  # The usual values that fill the gaps would pass for good health.
+            if level == LEVELS[0]:
                 level, headline = "unknown", "Too little is known to call your risk low"
 
         start, added = contributions(self._scorer, values, counted)

@@ -1,10 +1,11 @@
 """How a device fills a model's columns from what it knows. A table bundle carries this."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
 
+from pulsegate.common.arrays import Bools
 from pulsegate.common.errors import InputError
 from pulsegate.models.tables.cells import listed
 from pulsegate.models.tables.facts import FACTS
@@ -78,6 +79,12 @@ class Feeding(Struct, frozen=True, omit_defaults=True):
         """The facts without which a device gives no number."""
         main = [self.links[column].fact for column in self.main_columns if column in self.links]
         return [fact for fact in self.facts if fact in ("age_years", "sex", *main)]
+
+    def knows_too_little(self, columns: Sequence[str], missing: Bools) -> Bools:
+        """By row. The usual values that fill such gaps would pass for good health."""
+        is_main = [column in self.main_columns for column in columns]
+        too_little: Bools = missing[:, is_main].any(axis=1) | (2 * missing.sum(axis=1) > len(columns))
+        return too_little
 
     def lacks(self) -> str:
         columns: dict[str, list[str]] = {}

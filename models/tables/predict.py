@@ -11,9 +11,11 @@ from pulsegate.common.arrays import Floats
 from pulsegate.common.errors import InputError
 from pulsegate.models.tables.cells import category_key, listed, name_key
 from pulsegate.models.tables.layouts import names_an_identifier
+from pulsegate.models.tables.linking import feeding_of
 from pulsegate.models.tables.reading import column_values, explained, read_batches
 from pulsegate.models.tables.schema import LARGEST
 from pulsegate.models.tables.scorer import TableScorer
+from pulsegate.models.tables.target import is_ranked
 
 
 class Predictor:
@@ -22,7 +24,7 @@ class Predictor:
     def __init__(self, scorer: TableScorer, *, allow_absent_columns: bool = False) -> None:
         self.on_batch: Callable[[pd.DataFrame, Floats], None] | None = None
         """Is given each batch's results, and its values as `Column.value` reads them."""
-        self._scorer = scorer
+        self._scorer, self._feeding = scorer, feeding_of(scorer.manifest, scorer.schema)
         self.allow_absent_columns = allow_absent_columns
         self.missing_cells: Counter[str] = Counter()
         """So far, by column."""
@@ -76,9 +78,10 @@ class Predictor:
             f"input {name}" if name_key(name) == "row" else name: table[name].astype("string")
             for name in identifiers
         }
-        results["prediction"] = pd.Categorical.from_codes(
-            np.where(is_blank, -1, scores.argmax(axis=1)), labels
-        )
+        likeliest = scores.argmax(axis=1)
+        if is_ranked(labels):
+            is_blank |= (likeliest == 0) & self._feeding.knows_too_little(self._scorer.columns, missing)
+        results["prediction"] = pd.Categorical.from_codes(np.where(is_blank, -1, likeliest), labels)
         results |= {f"p_{label}": column for label, column in zip(labels, scores.T, strict=True)}
         frame = pd.DataFrame(results | {"missing_inputs": missing.sum(axis=1)}, table.index)
         if self.on_batch:

@@ -27,7 +27,7 @@ class TableScorer:
     """`labels` are in the order of the probabilities; where they are levels of risk, the highest is last."""
 
     def __init__(self, bundle: Bundle) -> None:
-        manifest = bundle.manifest
+        self.manifest = manifest = bundle.manifest
         if manifest.task != "table" or GRAPH_NAME not in bundle.graphs:
             raise BundleError(f"the bundle {manifest.name} does not score tables. Make one with `train`")
         try:

@@ -145,6 +145,24 @@ def test_absent_columns_need_consent_and_new_categories_are_reported(scorer):
     assert "'burning'" in predictor.warnings()[1]
 
 
+@pytest.mark.parametrize(
+    ("known", "prediction"),
+    [
+        ({"age": 50, "pressure": 100, "smoker": "no", "pain": "none"}, "healthy"),
+        ({"pressure": 100, "smoker": "no"}, None),
+        ({"age": 50, "shoe": 41, "smoker": "no", "pain": "none"}, None),
+        ({"pressure": 175, "smoker": "yes"}, "ill"),
+    ],
+)
+def test_nobody_is_called_healthy_on_too_few_inputs(folder, known, prediction):
+    bundle = load_bundle(folder)
+    bundle.manifest.preprocessing["feeding"]["main_columns"] = ["pressure"]
+    predictor = Predictor(TableScorer(bundle), allow_absent_columns=True)
+    (row,) = predictor.score_frame(pd.DataFrame([known])).itertuples()
+    assert (None if pd.isna(row.prediction) else row.prediction) == prediction
+    assert (row.p_ill > 0.5) == (prediction == "ill")
+
+
 def test_another_coding_of_a_uci_column_is_refused():
     with pytest.raises(InputError, match="cp is '0', but its codes are 1, 2, 3, 4"):
         UCI_HEART[2].value(0)
