@@ -25,6 +25,7 @@ INSTALL_JAVA = "Spark needs Java 17 or 21. On Debian or Ubuntu, run: sudo apt in
 
 T = TypeVar("T")
 _LOCAL = re.compile(r"local(\[(\*|[1-9]\d*)(,\d+)?\])?")
+_CIPHERS = {"spark.network.crypto.enabled", "spark.authenticate.enableSaslEncryption"}
 _STANDALONE = re.compile(r"spark://[^\s:,/]+:\d{1,5}(,[^\s:,/]+:\d{1,5})*")
 
 
@@ -43,6 +44,8 @@ def open_spark(master: str | None = None) -> Iterator[SparkContext]:
     except Py4JJavaError as error:
         raise InputError(f"cannot start Spark on {master}: {_cause(error)}") from error
     try:
+        if "spark.driver.bindAddress" not in settings:
+            _check_encryption(spark.getConf())
         if _STANDALONE.fullmatch(master):
             _await_workers(spark)
         yield spark
@@ -104,6 +107,18 @@ def _settings(master: str) -> dict[str, str]:
         os.environ["SPARK_LOCAL_IP"] = os.environ["SPARK_LOCAL_HOSTNAME"] = "127.0.0.1"
         settings["spark.driver.host"] = settings["spark.driver.bindAddress"] = "127.0.0.1"
     return settings
+
+
+def _check_encryption(conf: SparkConf) -> None:
+    """Only a started Spark has read its `spark-defaults.conf`. No data has been sent yet."""
+    on = {key for key, value in conf.getAll() if value.strip().lower() == "true"}
+    is_encrypted = "spark.ssl.rpc.enabled" in on or ("spark.authenticate" in on and on & _CIPHERS)
+    if not is_encrypted and "spark.pulsegate.allowPlaintext" not in on:
+        raise InputError(
+            "patients' data would cross the network unencrypted. In spark-defaults.conf, set "
+            "spark.authenticate and spark.network.crypto.enabled to true, with spark.authenticate.secret. "
+            "On a network that you trust, set spark.pulsegate.allowPlaintext to true instead"
+        )
 
 
 def _address_toward(master: str) -> str:

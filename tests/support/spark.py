@@ -32,17 +32,21 @@ def kill(process):
 
 
 @contextmanager
-def standalone_cluster(folder):
+def standalone_cluster(folder, workers=("first", "second"), env=None):
     port, processes = free_port(), []
     url = f"spark://127.0.0.1:{port}"
-    environment = os.environ | {
-        "SPARK_HOME": str(SPARK_HOME),
-        "SPARK_LOCAL_IP": "127.0.0.1",
-        "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
-        "SPARK_LOCAL_DIRS": str(folder),
-        "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
-        "JAVA_TOOL_OPTIONS": QUICK_JVM,
-    }
+    environment = (
+        os.environ
+        | (env or {})
+        | {
+            "SPARK_HOME": str(SPARK_HOME),
+            "SPARK_LOCAL_IP": "127.0.0.1",
+            "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
+            "SPARK_LOCAL_DIRS": str(folder),
+            "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
+            "JAVA_TOOL_OPTIONS": QUICK_JVM,
+        }
+    )
 
     def start(name, kind, options):
         command = [SPARK_HOME / "bin/spark-class", f"org.apache.spark.deploy.{kind}", "--host", "127.0.0.1"]
@@ -56,7 +60,7 @@ def standalone_cluster(folder):
     try:
         start("master", "master.Master", f"--port {port}")
         wait_until(lambda: "elected leader" in (folder / "master.log").read_text(), 170)
-        for name in "first", "second":
+        for name in workers:
             start(name, "worker.Worker", f"--cores 1 --memory 1g --work-dir {name} {url}")
         yield Cluster(url, processes[1:])
     finally:

@@ -6,7 +6,7 @@ from pulsegate.cli.engine import spark_context
 from pulsegate.common.errors import InputError
 from tests.support.command import finished
 from tests.support.mosquitto import free_port
-from tests.support.spark import QUICK_JVM, needs_java
+from tests.support.spark import QUICK_JVM, needs_java, standalone_cluster
 from tests.support.tables import patients
 
 # In one process, so that the commands share a JVM.
@@ -78,3 +78,34 @@ def test_what_is_missing_gets_one_line(tmp_path, recordings, setup, advice):
 def test_a_wrong_master_is_refused_before_spark_starts(engine, master, problem):
     with pytest.raises(InputError, match=problem), spark_context(engine, master.format(port=free_port())):
         pass
+
+
+# The master is on loopback, but is taken for one on another machine.
+AS_IF_REMOTE = """
+from pulsegate.analysis.spark import session
+from pulsegate.cli import main
+session._address_toward = lambda master: "elsewhere"
+main()
+"""
+ENCRYPTED = "spark.authenticate true\nspark.authenticate.secret swordfish\nspark.network.crypto.enabled true"
+
+
+@needs_java
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(
+    ("defaults", "is_refused"),
+    [("", True), (ENCRYPTED, False), ("spark.pulsegate.allowPlaintext true", False)],
+)
+def test_data_goes_to_another_machine_only_encrypted_or_with_consent(tmp_path, bundle, defaults, is_refused):
+    (tmp_path / "spark-defaults.conf").write_text(defaults)
+    patients(5).to_csv(table := tmp_path / "table.csv", index=False)
+    env = {"SPARK_CONF_DIR": str(tmp_path), "JAVA_TOOL_OPTIONS": QUICK_JVM}
+    env |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1"}
+    with standalone_cluster(tmp_path, [] if is_refused else ["only"], env) as cluster:
+        arguments = "predict", table, "--bundle", bundle, "--master", cluster.url
+        status, output = finished(tmp_path, *arguments, command=[sys.executable, "-c", AS_IF_REMOTE], env=env)
+    assert (status, "unencrypted" in output, "prediction" in output) == (
+        2 * is_refused,
+        is_refused,
+        not is_refused,
+    )
