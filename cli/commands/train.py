@@ -61,6 +61,8 @@ def train(
         from pulsegate.models.lab.systems import make_system
 
         system = make_system(model, as_published=as_published, seed=seed)
+    if "grouped" in system.get_params() and not as_published:
+        system.set_params(grouped=True)  # A bundle gets passed on, and must not carry a person's row.
     if swarm_rows:
         if "swarm_rows" not in system.get_params():
             raise InputError(f"the swarm of {model} has a fixed sample. Leave out --swarm-rows")

@@ -3,6 +3,7 @@ import json
 import re
 from xml.etree import ElementTree
 
+import onnx
 import pytest
 from typer.testing import CliRunner
 
@@ -49,9 +50,17 @@ def test_one_seed_one_result_in_any_number_of_processes(table):
     assert first == parallel and first.split("\n\n")[1] != other.split("\n\n")[1]
 
 
+@pytest.mark.parametrize(("options", "holds_rows"), [([], False), (["--as-published"], True)])
+def test_a_knn_bundle_holds_rows_only_as_published(table, tmp_path, options, holds_rows):
+    run("train", table, "--model", "mabc-knn", "--out", tmp_path / "b", *options)
+    constants = onnx.load(tmp_path / "b/model.onnx").graph.initializer
+    most_points = max(max(constant.dims, default=0) for constant in constants)
+    assert most_points >= 90 if holds_rows else most_points <= 90 // 5
+
+
 def test_train_then_predict(table, tmp_path):
     trained = json.loads(run("train", table, "--model", "mabc-knn", "--out", tmp_path / "b", "--json").stdout)
-    assert trained["scores"]["auc"] > 0.75 and "training rows" in trained["notes"][-1]
+    assert trained["scores"]["auc"] > 0.75 and "at least 5 rows" in trained["notes"][-1]
     rows = map(json.loads, run("predict", table, "--bundle", tmp_path / "b", "--json").stdout.splitlines())
     assert ([row["prediction"] for row in rows] == patients(90).outcome).mean() > 0.7
 

@@ -4,6 +4,7 @@ Merging each site's nearest rows would be exact. But it sends every patient to e
 that come back locate those rows.
 """
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -79,3 +80,15 @@ class GroupNeighbours(NearestNeighbours):
         voters = VOTERS_PER_NEIGHBOUR * default_neighbours(people)
         self.neighbours_ = max(1, round(len(centres) * min(voters / people.sum(), 0.5)))
         return self
+
+    def notes(self, feature_names: Sequence[str]) -> list[str]:
+        return [
+            f"The {self.neighbours_} nearest of {len(self.rows_):,} groups vote. The model holds their "
+            f"rounded centres, each of at least {FEWEST_ALIKE} rows."
+        ]
+
+    def _fit(self, features: Floats, labels: Ints) -> None:
+        groups = condense(features, labels, np.arange(len(labels)), len(self.classes_))
+        # The columns are standardised, so zero is the mean of one that was withheld.
+        centres = np.nan_to_num(np.array([group.centre for group in groups], float))
+        self.fit_groups(centres, np.array([group.counts for group in groups], float))

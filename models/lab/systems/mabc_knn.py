@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
+from pulsegate.models.lab.federated.groups import GroupNeighbours
 from pulsegate.models.lab.networks.neighbours import NearestNeighbours
 from pulsegate.models.lab.optimisers import Optimiser
 from pulsegate.models.lab.stages.resampling import Balance
@@ -22,6 +23,8 @@ class MABCKNN(System):
     balance : SMOTE `before` the selection as in the paper, `after` it, or None. Before it, rows are judged
         by neighbours that were made from them.
     restore_prior : undo the shift that SMOTE gives the probabilities.
+    grouped : hold only the centres of small groups of rows, as a federation does. It uses neither
+        `neighbours` nor `balance`.
     summariser : where the column statistics are added up.
     """
 
@@ -44,6 +47,7 @@ class MABCKNN(System):
         fitness: Literal["brier", "error"] = "brier",
         balance: Literal["before", "after"] | None = "after",
         restore_prior: bool = True,
+        grouped: bool = False,
         summariser: Summariser = summarise,
         random_state: int | None = 0,
     ) -> None:
@@ -52,14 +56,18 @@ class MABCKNN(System):
         self.fitness = fitness
         self.balance = balance
         self.restore_prior = restore_prior
+        self.grouped = grouped
         self.summariser = summariser
         self.random_state = random_state
 
     def stages(self) -> list[tuple[str, Any]]:
         selection = ("select", self.optimiser and self._with_own_parameters(SwarmSelector()))
+        scale = ("scale", ColumnScaler(fill="median", summariser=self.summariser))
+        if self.grouped:  # SMOTE would fill a group with rows that were made from one person.
+            return [scale, selection, ("classify", GroupNeighbours())]
         balance = ("balance", self.balance and Balance(random_state=self.random_state))
         return [
-            ("scale", ColumnScaler(fill="median", summariser=self.summariser)),
+            scale,
             *((balance, selection) if self.balance == "before" else (selection, balance)),
             ("classify", self._with_own_parameters(NearestNeighbours())),
         ]
