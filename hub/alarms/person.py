@@ -156,7 +156,8 @@ class Person:
         age_s = now_s - alarm.raised_s
         is_late = alarm.origin == "mqtt" and (age_s > SAME_ALARM_S or alarm.raised_seq is None)
         has_candidate = any(may_stand_for(stand_in, alarm) for stand_in in self._shelf.stand_ins.values())
-        must_wait = is_late and (has_candidate or age_s > OLD_AFTER_S)
+        is_misdated = age_s <= -TOLERANCE_S / 2  # Until the next status, nothing says how late it is.
+        must_wait = (has_candidate and (is_late or is_misdated)) or (is_late and age_s > OLD_AFTER_S)
         if has_candidate and not must_wait and not self._without_stand_ins([alarm]):
             return
         if alarm.is_for_paging:  # Should the hub stop while the alarm is held, this still has it paged.

@@ -150,6 +150,22 @@ def test_a_late_high_level_of_an_ended_alarm_is_not_paged_after_the_hubs_clock_i
     assert phone.titles.count("HIGH home-1: No heartbeat for 4 s") == 2
 
 
+@pytest.mark.parametrize(("ago_s", "pages"), [(60, 1), (0, 2)])
+def test_an_alarm_from_the_future_waits_for_the_status_that_shows_whether_lora_has_told_it(
+    site, phone, wait, ago_s, pages
+):
+    site.hear(site.speaker().lora(2, alarm=True, reason="asystole"))
+    wait()
+    wait(60)
+    device = site.speaker(clock_error_s=3600)
+    device.began_s = device.clock() - 100
+    site.hear(device.alarm(kind="asystole", ago_s=ago_s))
+    wait(0.1)
+    site.hear(device.status())
+    wait(2)
+    assert phone.titles == ["HIGH home-1: No heartbeat for 4 s"] * pages
+
+
 def test_an_open_alarm_does_not_hide_a_worse_one_whose_message_is_missing(site, phone, wait):
     device = site.speaker()
     site.hear(device.alarm(kind="tachycardia"), device.risk(2, "tachycardia"))
