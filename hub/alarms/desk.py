@@ -29,6 +29,8 @@ REMEMBER_OTHERS_S = 2 * 86_400
 """Longer than a radio repeats an alarm."""
 MAX_REMEMBERED = 50_000
 """Of one device."""
+PURGE_EVERY_S = 3600
+"""A large fleet always has an alarm that has just grown too old, and the whole logbook is written anew."""
 
 Route = Literal["mqtt", "lorawan"]
 """By which a person's reports reach the hub."""
@@ -54,6 +56,7 @@ class Desk:
         self._names_by_eui: dict[str, str] = {}
         self._now_s = clock()
         self._set_back_s = 0.0
+        self._has_forgotten, self._purge_at_s = False, 0.0
 
     def now_s(self) -> float:
         """When the clock has been set back, all that is being waited for moves with it."""
@@ -165,8 +168,9 @@ class Desk:
     def forget_old(self) -> None:
         retention_s = (self._config.retention_days or 36_500) * 86_400
         with self.lock:
-            now_s, count = self.now_s(), len(self.register.by_id)
-            for shelf in self.register.shelves.values():
+            now_s, shelves = self.now_s(), list(self.register.shelves.values())
+        for shelf in shelves:
+            with self.lock:
                 for surplus, alarm in zip(
                     range(len(shelf.all), 0, -1), list(shelf.all.values()), strict=True
                 ):
@@ -174,7 +178,11 @@ class Desk:
                     is_settled = alarm.cleared_s is not None and alarm.page_at_s is None and not alarm.owed
                     if surplus > MAX_REMEMBERED or (is_settled and alarm.received_s < now_s - keep_s):
                         self.register.forget(alarm)
-            self.forgettings += len(self.register.by_id) < count
+                        self._has_forgotten = True
+        with self.lock:
+            if self._has_forgotten and self.steady_s() >= self._purge_at_s:
+                self.forgettings += 1
+                self._has_forgotten, self._purge_at_s = False, self.steady_s() + PURGE_EVERY_S
 
     def _hear_news(
         self, person: Person, content: Message | LoraReport, now_s: float, *, retained: bool

@@ -26,6 +26,8 @@ LOGBOOK_FILE = "alarms.log"
 FORMAT_VERSION = 1
 RESERVE_BYTES = 2 * 2**20
 SPARE_ENTRIES = 10_000
+ENTRIES_PER_LOCK = 1000
+"""No alarm is paged while the desk is locked, and a large fleet has some hundred thousand."""
 
 
 class _Header(Struct, tag="header"):
@@ -132,11 +134,15 @@ class Logbook:
         desk = self._desk
         with desk.lock:
             watched = self._watched_people(desk.people)
-            entries: list[_Entry] = [_Header(FORMAT_VERSION, desk.register.last_id), *watched]
-            lines = _lines([*entries, *desk.register.by_id.values()])
-            count = len(entries) + len(desk.register.by_id)
-        _write(self._path, lines)
-        self._end, self._entry_count = len(lines), count
+            header = _Header(FORMAT_VERSION, desk.register.last_id)
+            entries: list[_Entry] = [header, *watched, *desk.register.by_id.values()]
+        parts = []
+        for start in range(0, len(entries), ENTRIES_PER_LOCK):
+            with desk.lock:
+                texts = list(map(_encode, entries[start : start + ENTRIES_PER_LOCK]))
+            parts.append(_checksummed(texts))
+        _write(self._path, lines := b"".join(parts))
+        self._end, self._entry_count = len(lines), len(entries)
 
 
 def erase_from_logbook(folder: Path, name: str) -> None:
@@ -148,7 +154,11 @@ def erase_from_logbook(folder: Path, name: str) -> None:
 
 
 def _lines(entries: Iterable[_Entry]) -> bytes:
-    return b"".join(b"\n%08x %s" % (zlib.crc32(text), text) for text in map(_encode, entries))
+    return _checksummed(map(_encode, entries))
+
+
+def _checksummed(texts: Iterable[bytes]) -> bytes:
+    return b"".join(b"\n%08x %s" % (zlib.crc32(text), text) for text in texts)
 
 
 def _write(path: Path, lines: bytes) -> None:
