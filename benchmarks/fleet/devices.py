@@ -98,7 +98,7 @@ class Fleet(Listener):
         self._in_flight = self._turns = 0
         self._began_s = self._next_alarm_s = time.monotonic()
         self.connection = Connection(broker, "fleet", self, subscriptions=[topic_for("+", COMMAND)])
-        self.connection.max_in_flight = IN_FLIGHT
+        self.connection.max_in_flight = 0  # With a limit, paho goes through all of them for each.
 
     @property
     def journalled(self) -> int:
