@@ -1,5 +1,6 @@
 """Each kind of fault. A high alarm is raised during every one."""
 
+import os
 import shutil
 import signal
 import time
@@ -8,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 from benchmarks.delivery.parties import Gateway, Hub, Subscriber
 from benchmarks.delivery.trial import OPEN_ACL, Trial
+from benchmarks.processes import children
 from tests.support.mosquitto import Mosquitto, wait_until
 from tests.support.relay import Relay, State
 from tests.support.speaker import Speaker
@@ -178,6 +180,14 @@ def hub_killed(trial: Trial, gateway: Gateway) -> None:
     time.sleep(trial.chance.uniform(0, 0.3))
     with _killed(trial.hub):
         trial.raise_alarm(gateway)
+
+
+@fault
+def storing_process_killed(trial: Trial, gateway: Gateway) -> None:
+    """On SQLite the hub has none."""
+    for pid in children(trial.hub.process.pid):
+        os.kill(pid, signal.SIGKILL)
+    trial.raise_alarm_and_linger(gateway)
 
 
 @fault
