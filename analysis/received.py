@@ -1,13 +1,16 @@
 """A device's messages as a `Timeline`, so that a receiver arrives at the figures that `analyze` gives."""
 
+from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, cast
 
+import numpy as np
 from msgspec.structs import replace
 
 from pulsegate.analysis.result import Beats, EpisodeSpan, Stretch
 from pulsegate.analysis.timeline import Timeline
+from pulsegate.common.arrays import Floats
 from pulsegate.gateway.protocol.messages import HeartLog
 from pulsegate.gateway.protocol.reasons import SVT, VENTRICULAR_RUN, VT_VF
 
@@ -30,7 +33,8 @@ def timeline_of(logs: Iterable[tuple[float, HeartLog]]) -> Timeline:
 
 
 def join_logs(logs: Iterable[tuple[float, HeartLog]]) -> Heard:
-    beats, recorded = Beats([], []), list[Stretch]()
+    recorded: list[Stretch] = []
+    offsets_s, origins_s, labels = array("d"), array("d"), list[str]()
     episodes: dict[str, list[EpisodeSpan]] = {}
     for time_s, log in logs:
         start_s, last = time_s + log.start_offset_s, recorded[-1] if recorded else None
@@ -42,13 +46,13 @@ def join_logs(logs: Iterable[tuple[float, HeartLog]]) -> Heard:
             if start_s >= time_s + log.end_offset_s:
                 continue
             recorded.append(Stretch(round(start_s, 3), round(time_s + log.end_offset_s, 3), log.signal))
-        for offset_s, label in zip(log.beat_offsets_s, log.beat_labels, strict=True):
-            if (beat_s := round(time_s + offset_s, 3)) > (beats.time_s[-1] if beats.time_s else -1e18):
-                beats.time_s.append(beat_s)
-                beats.label.append(label)
+        offsets_s.fromlist(log.beat_offsets_s)
+        origins_s.append(time_s)
+        labels.append(log.beat_labels)
         for logged in log.episodes:
             span_s = round(time_s + logged.start_offset_s, 3), round(time_s + logged.end_offset_s, 3)
             _add(episodes.setdefault(logged.kind, []), EpisodeSpan(logged.kind, *span_s, raised_s=time_s))
+    beats = _rising(np.repeat(origins_s, list(map(len, labels))) + offsets_s, "".join(labels))
     return Heard(beats, [episode for of_kind in episodes.values() for episode in of_kind], recorded)
 
 
@@ -57,7 +61,7 @@ def corrected(heard: Heard, kinds: Iterable[tuple[EpisodeSpan, str | None]]) -> 
 
     A run's beats change with it: those of a VT that was none are no longer ventricular.
     """
-    times_s, labels, episodes = heard.beats.time_s, list(heard.beats.label), []
+    times_s, labels, episodes = heard.beats.time_s, bytearray("".join(heard.beats.label).encode()), []
     for episode, kind in kinds:
         if kind:
             episodes.append(replace(episode, kind=kind))
@@ -67,8 +71,23 @@ def corrected(heard: Heard, kinds: Iterable[tuple[EpisodeSpan, str | None]]) -> 
             own = slice(
                 bisect_left(times_s, episode.start_s - BREAK_S), bisect_right(times_s, end_s + BREAK_S)
             )
-            labels[own] = [becomes or ("N" if label == was else label) for label in labels[own]]
-    return Heard(Beats(times_s, labels), episodes, heard.recorded)
+            old = labels[own].decode()
+            labels[own] = (becomes * len(old) if becomes else old.replace(was or "", "N")).encode()
+    return Heard(_packed(times_s, labels.decode()), episodes, heard.recorded)
+
+
+def _rising(times_s: Floats, labels: str) -> Beats:
+    """Without those that a step of a clock has put before an earlier one."""
+    times_s.round(3, out=times_s)
+    is_later = np.ones(len(times_s), bool)
+    is_later[1:] = times_s[1:] > np.maximum.accumulate(times_s[:-1])
+    kept = np.frombuffer(labels.encode(), "S1")[is_later]
+    return _packed(array("d", times_s[is_later].tobytes()), kept.tobytes().decode())
+
+
+def _packed(times_s: Sequence[float], labels: str) -> Beats:
+    """An array and a string read like lists, in which a month's beats would take 100 MB more."""
+    return Beats(cast(list[float], times_s), cast(list[str], labels))
 
 
 def _add(of_kind: list[EpisodeSpan], episode: EpisodeSpan) -> None:

@@ -1,11 +1,11 @@
 """The report from a device's messages, where the ECG is at hand only in excerpts."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import chain
 
-import numpy as np
 from msgspec.structs import replace
 
 from pulsegate.analysis.collector import Levels, sum_up
@@ -44,7 +44,7 @@ class ReceivedReport:
             for one in sorted(heard.episodes, key=lambda episode: episode.start_s)
             if one.kind in TABLE and one.end_s is not None and one.start_s < end_s and one.end_s > start_s
         ]
-        own = slice(*np.searchsorted(heard.beats.time_s, [start_s, end_s]))
+        own = slice(*(bisect_left(heard.beats.time_s, at_s) for at_s in (start_s, end_s)))
         levels = _levels(said, start_s, end_s)
         self.analysis = Analysis(
             file="",
@@ -65,6 +65,7 @@ class ReceivedReport:
             notes=[],
             models={},
         )
+        del heard  # Its beats have been copied.
         self._timeline = sum_up(self.analysis)
         self.analysis.heart_rate_bpm = self._timeline.summary().mean_rate_bpm
 

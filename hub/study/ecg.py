@@ -227,5 +227,5 @@ def _trace(piece: Piece, beats: Beats) -> Trace:
         ).tolist(),
         mv_per_unit=piece.mv_per_unit,
         beat_times_s=[round(time_s - piece.start_s, 3) for time_s in beats.time_s[own]],
-        beat_labels=beats.label[own],
+        beat_labels=list(beats.label[own]),
     )
