@@ -142,6 +142,16 @@ def test_high_alarms_come_first_and_many_are_acknowledged_at_once(hub, page):
     assert len(hub.client("viewer").get("alarms?unacknowledged=true").json()) == 33
 
 
+def test_the_filters_of_alarms_add_up_before_the_hub_has_answered(page):
+    page.visit("alarms")
+    expect(page.get_by_text("No alarms.")).to_be_visible()
+    page.route("**/api/v1/alarms?*", lambda _: None)
+    page.get_by_role("link", name="Technical").click()
+    expect(page.get_by_role("link", name="Technical")).to_have_attribute("aria-current", "true")
+    page.get_by_role("link", name="Not acknowledged").click()
+    assert page.url.endswith("alarms?level=technical&unacknowledged=true")
+
+
 def test_the_high_tile_counts_a_dead_device_and_filters_keep_the_search_and_a_way_on(hub, page):
     devices = [Speaker(f"home-{number:02}", time.time) for number in range(51)]
     hear(hub, Speaker("gone", time.time).risk(2, ago_s=999), *(each.lora(1, reason="af") for each in devices))

@@ -90,11 +90,6 @@ export function alarmListView(screen) {
     const none =
       level || unacknowledged || search ? noMatch(screen, "No alarm matches.") : h("p.empty", "No alarms.");
     update(
-      filters,
-      segments(screen, "unacknowledged", { "": "All", true: "Not acknowledged" }, "State"),
-      segments(screen, "level", LEVELS, "Level"),
-    );
-    update(
       list,
       alarms.length ? alarmTable(alarms, { withNames: true, first: ticks }) : none,
       pager(screen, alarms.length, PAGE_ROWS),
@@ -105,6 +100,12 @@ export function alarmListView(screen) {
 
   async function refresh({ get }) {
     const { level, unacknowledged, search } = screen.query;
+    // Before the answer, or a quick second click brings the old filters back.
+    update(
+      filters,
+      segments(screen, "unacknowledged", { "": "All", true: "Not acknowledged" }, "State"),
+      segments(screen, "level", LEVELS, "Level"),
+    );
     alarms = await get("alarms", {
       level,
       unacknowledged,
