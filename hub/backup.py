@@ -21,6 +21,7 @@ from pulsegate.hub.commands import SETTINGS, UNANSWERED
 from pulsegate.hub.config import HubConfig
 from pulsegate.hub.state import KEY_FILE, PASSWORD_FILE, HubState, only_hub_in, prepare_folder
 from pulsegate.hub.store.access import Access, impose_access, read_access, read_access_file
+from pulsegate.hub.store.bulk import copy_rows
 from pulsegate.hub.store.database import (
     ALARM_REVISION,
     ALARM_WRITES,
@@ -32,7 +33,6 @@ from pulsegate.hub.store.people import audit
 from pulsegate.hub.store.schema import commands, devices, messages, metadata
 
 FORMAT_VERSION = 1
-COPY_ROWS = 5000
 LOCK_TRIES = 200
 REPLACED_FILE = "before-restore.db"
 
@@ -199,9 +199,7 @@ def _empty_tables(connection: Connection) -> None:
 
 def _copy_tables(source: Connection, target: Connection) -> None:
     for table in metadata.sorted_tables:
-        rows = source.execute(select(table), execution_options={"yield_per": COPY_ROWS})
-        for some in rows.mappings().partitions():
-            target.execute(table.insert(), [dict(row) for row in some])
+        copy_rows(source, target, table)
 
 
 def _database_folder(folder: Path, config: HubConfig) -> Path:

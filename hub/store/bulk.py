@@ -23,6 +23,8 @@ from sqlalchemy import (
     select,
 )
 
+COPIED_AT_ONCE = 1000
+
 Rows = Sequence[Mapping[str, Any]]
 """At least one, and all with the same keys."""
 
@@ -40,6 +42,19 @@ def update_rows(connection: Connection, table: Table, rows: Rows) -> None:
         connection.execute(table.update().where(table.c.id == bindparam("row_id")), rows)
     else:
         connection.execute(_updating(table, tuple(rows[0])), _as_json(rows))
+
+
+def copy_rows(source: Connection, target: Connection, table: Table) -> None:
+    """All of them. SQLite gets plain tuples, because SQLAlchemy's work on a row costs more than its own."""
+    insert, names, options = table.insert(), table.c.keys(), {"yield_per": COPIED_AT_ONCE}
+    if target.dialect.name == "sqlite":
+        plain = select(*(cast(each, Text) if isinstance(each.type, JSON) else each for each in table.c))
+        statement = str(insert.compile(target))
+        for rows in source.execute(plain, execution_options=options).partitions():
+            target.exec_driver_sql(statement, list(map(tuple, rows)))
+    else:
+        for rows in source.execute(select(table), execution_options=options).partitions():
+            insert_rows(target, insert, [dict(zip(names, row, strict=True)) for row in rows])
 
 
 @cache
