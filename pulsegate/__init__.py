@@ -9,11 +9,11 @@ Examples
 
 from importlib import import_module
 from pkgutil import extend_path
+from typing import TYPE_CHECKING
 
 # Python that is started in a clone finds this file first, while the subpackages are where pip put them.
 __path__ = extend_path(__path__, __name__)
 
-TYPE_CHECKING = False  # Importing `typing` would take longer than all the rest.
 if TYPE_CHECKING:
     from pulsegate.analysis.api import analyze
     from pulsegate.analysis.explore import Result

@@ -18,6 +18,7 @@ from pulsegate.models.lab.device import HOW_TO_LINK, describe, link_dataset, onl
 from pulsegate.models.lab.evaluation.audit import audit
 from pulsegate.models.lab.evaluation.folds import stratified_folds
 from pulsegate.models.lab.evaluation.runner import Progress, cross_validate
+from pulsegate.models.lab.federated.privacy import FEWEST_ALIKE
 from pulsegate.models.lab.systems import System
 from pulsegate.models.tables.cells import listed
 from pulsegate.models.tables.dataset import Dataset
@@ -71,6 +72,12 @@ def train(
         dataset, feeding = only_columns(dataset, feeding.links), msgspec.structs.replace(feeding, unfed={})
     audited = audit(dataset)
     dataset = audited.dataset
+    sizes = np.bincount(dataset.labels)
+    if system.get_params().get("grouped") and sizes.min() < FEWEST_ALIKE:
+        raise InputError(
+            f"'{dataset.class_names[sizes.argmin()]}' has only {sizes.min()} rows, too few for a group of "
+            f"{FEWEST_ALIKE}, so it would never be predicted. Add rows, or choose another model"
+        )
     folds = stratified_folds(audited, 5, 1, seed)[: 1 if len(dataset.labels) >= LARGE_TABLE_ROWS else None]
     report = progress and (lambda done, total: progress(done, total + 1))
     (outcome,) = cross_validate([system], dataset, folds, jobs, report)

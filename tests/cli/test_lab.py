@@ -58,6 +58,12 @@ def test_a_knn_bundle_holds_rows_only_as_published(table, tmp_path, options, hol
     assert most_points >= 90 if holds_rows else most_points <= 90 // 5
 
 
+def test_a_class_too_small_for_a_group_is_refused(tmp_path):
+    patients(90).assign(outcome=["ill"] * 4 + ["healthy"] * 86).to_csv(tmp_path / "few.csv", index=False)
+    with pytest.raises(InputError, match="'ill' has only 4 rows"):
+        run("train", tmp_path / "few.csv", "--model", "mabc-knn", "--out", tmp_path / "b")
+
+
 def test_train_then_predict(table, tmp_path):
     trained = json.loads(run("train", table, "--model", "mabc-knn", "--out", tmp_path / "b", "--json").stdout)
     assert trained["scores"]["auc"] > 0.75 and "at least 5 rows" in trained["notes"][-1]
