@@ -60,10 +60,9 @@ def open_edf(path: Path, request: Request) -> Recording:
             recording = _with_breaks(signals, load, onsets_s, edf.data_record_duration, request)
         else:
             recording = from_stored(signals, load, request)
+        beginning = in_memory or _beginning(path, edf)
         with suppress(ValueError):  # The date may be withheld.
-            recording.started = datetime.combine(
-                edf.startdate, (in_memory or _beginning(path, edf)).starttime
-            )
+            recording.started = datetime.combine(beginning.startdate, beginning.starttime)
         # Only the annotations of pulsegate's own exports are of use.
         is_own = "pulsegate" in edf.local_recording_identification and "DF+" in edf.reserved
         marks = list(lasting_marks(path, edf.num_data_records)) if is_own else []
@@ -78,7 +77,7 @@ def _map_edf(path: Path) -> edfio.Edf:
 
 
 def _beginning(path: Path, edf: edfio.Edf | edfio.Bdf) -> edfio.Edf:
-    """Cut after the first record. To tell the start time, edfio goes through all that it is given."""
+    """Cut after the first record. To tell the start, edfio goes through all that it is given."""
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         size = edf.bytes_in_header_record + path.stat().st_size // max(edf.num_data_records, 1)
         return edfio.read_edf(file.read(size), header_encoding="latin-1")
