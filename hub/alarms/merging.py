@@ -145,7 +145,7 @@ def _add_news(register: Register, known: KnownAlarm, told: KnownAlarm) -> None:
         _copy(told, known, (*_TOLD_BY_DEVICE, *(_WHEN if known.stated_s else ())))
     if told.cleared_s is not None:
         known.cleared_s = max(told.cleared_s, known.raised_s)
-    known.cleared_at = told.cleared_at or known.cleared_at
+    known.cleared_at = known.cleared_at or told.cleared_at
     if told.acknowledged_s and (
         known.acknowledged_s is None or (told.acknowledged_by and not known.acknowledged_by)
     ):

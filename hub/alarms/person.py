@@ -230,8 +230,7 @@ class Person:
             return False
         if alarm.cleared_s is None:
             return alarm.stream == untold.stream or self._is_still_held(alarm)
-        stream, cleared_seq = alarm.cleared_at or (None, 0)
-        if untold.seq and untold.stream == stream and untold.seq < cleared_seq:
+        if _has_ended_after(alarm, untold):
             return True
         return alarm.cleared_s >= untold.measured_s - (0 if alarm.origin == "hub" else TOLERANCE_S)
 
@@ -280,6 +279,14 @@ class Person:
                 page_at_s=now_s,
             )
         )
+
+
+def _has_ended_after(alarm: KnownAlarm, untold: _UntoldHigh) -> bool:
+    """By numbers, not times. An alarm that ends in a later stream has lasted to the end of its own."""
+    if not (alarm.cleared_at and untold.seq):
+        return False
+    stream, seq = alarm.cleared_at
+    return untold.seq < seq if untold.stream == stream else untold.stream == alarm.stream
 
 
 def _is_ruled_out(alarm: KnownAlarm, level: int | None) -> bool:

@@ -129,15 +129,17 @@ def test_a_high_level_pages_once_even_if_its_alarm_message_is_missing(site, phon
     assert (len(phone.titles), [each.origin for each in site.history("hour").episodes]) == (1, ["mqtt"])
 
 
+@pytest.mark.parametrize("ends_in", ["first", "after a restart"])
 def test_a_late_high_level_of_an_ended_alarm_is_not_paged_after_the_hubs_clock_is_set_forward(
-    site, phone, wait
+    site, phone, wait, ends_in
 ):
     device = site.speaker(clock_error_s=3600)
     device.began_s = device.clock()
     site.hear(device.status(), device.alarm(kind="asystole"))
     wait(1)
     late = device.risk(2, "asystole")
-    site.hear(device.alarm("cleared", kind="asystole"))
+    device.stream = ends_in
+    site.hear(device.status(), device.alarm("cleared", kind="asystole"))
     site.now_s += 3600
     device.clock = lambda: site.now_s
     site.hear(device.status(), late)
