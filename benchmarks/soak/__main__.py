@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from benchmarks.soak.run import soak
 from benchmarks.soak.ward import Usage
@@ -41,7 +42,8 @@ def _growing(process: str, usages: list[Usage]) -> list[str]:
     third, growing = len(usages) // 3, []
     for field, values in zip(Usage._fields, zip(*usages, strict=True), strict=True):
         print(f"{process} {field}:", *(f"{value:.4g}" for value in values))
-        if min(values[-third:]) > FLAT * max(values[third:-third]) and (process, field) != ("hub", "disk_mb"):
+        has_grown = median(values[-third:]) > FLAT * median(values[third:-third])
+        if has_grown and (process, field) != ("hub", "disk_mb"):
             growing.append(f"{process} {field}")
     return growing
 

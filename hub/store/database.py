@@ -26,6 +26,8 @@ from pulsegate.common.errors import InputError
 from pulsegate.hub.store.schema import counters
 
 LOCK_WAIT_S = 15
+ROWS_PER_INSERT = 25
+"""Each connection to SQLite keeps a compiled statement for each number of rows, and long ones are large."""
 WRITERS_LOCK = 0x70756C7365
 ALARM_REVISION = "alarm_revision"
 """The counter that rises whenever an alarm changes, so that open pages know when to look."""
@@ -63,7 +65,13 @@ class Database:
         self._shown_url = url.set(query={})
         options = {"timeout": LOCK_WAIT_S} if self.is_sqlite else _POSTGRES_OPTIONS
         self._engine = create_engine(
-            url, connect_args=options, pool_size=10, max_overflow=50, pool_pre_ping=True, hide_parameters=True
+            url,
+            connect_args=options,
+            pool_size=10,
+            max_overflow=50,
+            pool_pre_ping=True,
+            hide_parameters=True,
+            insertmanyvalues_page_size=ROWS_PER_INSERT,
         )
         event.listen(self._engine, "handle_error", self._note_damage)
         # SQLite makes a second writer poll with growing sleeps, whereas a lock is handed over at once.
