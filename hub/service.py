@@ -188,7 +188,7 @@ class Hub(Worker):
                 urgent(f"notifying {each.name}", partial(self.pager.deliver, each))
                 for each in self.pager.targets
             ),
-            urgent("keeping its logbook", self._logbook.save),
+            duty("keeping its logbook", self._keep_logbook, interval_s=0),
             duty("sending to devices", self._send),
             duty("asking for missing messages", self._ask_for_gaps, interval_s=REPAIR_INTERVAL_S),
             duty("summing up", partial(sum_up_due, state.database, SUMMING_S), interval_s=4 * SUMMING_S),
@@ -256,6 +256,11 @@ class Hub(Worker):
         self._access.look()
         self.desk.decide()
         self.pager.plan()
+
+    def _keep_logbook(self) -> None:
+        self.pager.has_sent.wait(PAGING_INTERVAL_S)  # Until it is noted, a crash would have it sent again.
+        self.pager.has_sent.clear()
+        self._logbook.save()
 
     def _watch(self) -> None:
         now_s = self.desk.steady_s()

@@ -2,6 +2,7 @@
 
 import heapq
 import logging
+import threading
 
 from pulsegate.hub.alarms.desk import Desk
 from pulsegate.hub.alarms.known import KnownAlarm
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 class Pager:
     def __init__(self, desk: Desk, config: NotifyConfig, page_url: str) -> None:
         self.targets = named_targets(config, "escalate_urls", "urls")
+        self.has_sent = threading.Event()
         self._desk, self._config = desk, config
         self._queues = {target.digest: Queue(page_url, target.room) for target in self.targets}
         self._first = list(dict.fromkeys(map(digest, config.urls)))
@@ -80,6 +82,7 @@ class Pager:
                 for alarm in filter(desk.register.holds, queue.note_sent(notification, desk.steady_s())):
                     alarm.owed = " ".join((alarm.owed or "").replace(target.digest, "").split()) or None
                     desk.register.note_change(alarm)
+            self.has_sent.set()
 
     def _advance(self, alarm: KnownAlarm, now_s: float) -> None:
         before = alarm.page_at_s, alarm.owed
