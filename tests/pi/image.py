@@ -57,7 +57,8 @@ def build_supplies(folder):
     for package in apt.with_dependencies(*SYSTEM, *ON_OFFER, *FOR_FIRST_RELEASE):
         (root / "debs" / package.name.replace("%3a", "-")).hardlink_to(package)
     (root / "debs/Packages").write_text(run("dpkg-scanpackages", ".", cwd=root / "debs"))
-    wanted = pins(["build", "core", "pi", "bluetooth", "hub"], apt.python_version)
+    # Only release 0.1.0 takes the last, since it lets wfdb bring matplotlib.
+    wanted = pins(["build", "core", "pi", "bluetooth", "hub", "plots"], apt.python_version)
     fetch_wheels([*wanted, "wheel"], apt.python_version, "download", f"--dest={root}/wheels")
     run(sys.executable, "-m", "pip", "download", "--no-deps", f"--dest={root}/wheels", FIRST_RELEASES_SPIDEV)
     _make_disk(root, folder / "supplies.raw", "1G")

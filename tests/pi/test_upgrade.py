@@ -15,7 +15,8 @@ def install_first_release(stages):
         pi.copy_checkout(FIRST_RELEASE)
         pi.run("sudo tee --append /etc/pip.conf", stdin=b"[install]\ncompile = no\n")  # Saves minutes.
         # It knows only of sensors on the Pi's pins, so it ends with status 1.
-        measured(pi, "Installing 0.1.0", lambda: pi.run(INSTALL, status=1, within_s=1800))
+        output = measured(pi, "Installing 0.1.0", lambda: pi.run(INSTALL, status=1, within_s=1800))
+        assert pi.unit("LoadState") == "loaded", output
         pi.run("sudo systemctl stop pulsegate")
         pi.run("sudo /opt/pulsegate/current/bin/python -c 'import pulsegate.gateway.service, onnxruntime'")
         pi.run(f"{SERIAL_ECG} {CONFIG}; sudo systemctl restart pulsegate")
