@@ -65,7 +65,6 @@ class ReceivedReport:
             notes=[],
             models={},
         )
-        del heard  # Its beats have been copied.
         self._timeline = sum_up(self.analysis)
         self.analysis.heart_rate_bpm = self._timeline.summary().mean_rate_bpm
 
