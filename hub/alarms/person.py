@@ -109,7 +109,7 @@ class Person:
         for alarm in ready:
             del self.held[alarm.id]
         for alarm in self._without_stand_ins([each for each in ready if self._register.holds(each)]):
-            if alarm.is_for_paging:
+            if alarm.is_for_paging and not alarm.pages:
                 alarm.page_at_s = now_s
                 self._register.note_change(alarm)
 

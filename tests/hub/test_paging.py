@@ -168,6 +168,16 @@ def test_an_alarm_from_the_future_waits_for_the_status_that_shows_whether_lora_h
     assert phone.titles == ["HIGH home-1: No heartbeat for 4 s"] * pages
 
 
+def test_a_late_alarm_whose_wait_a_step_of_the_clock_cuts_short_is_not_escalated_at_once(site, phone):
+    pager = Pager(site.desk, NotifyConfig(urls=[phone.url]), "https://hub.example")
+    site.hear(site.speaker().alarm(ago_s=400))
+    site.now_s += 3600
+    for _ in range(2):
+        pager.deliver(pager.targets[0])
+        site.watch()
+    assert len(phone.titles) == 1
+
+
 def test_an_open_alarm_does_not_hide_a_worse_one_whose_message_is_missing(site, phone, wait):
     device = site.speaker()
     site.hear(device.alarm(kind="tachycardia"), device.risk(2, "tachycardia"))
