@@ -18,8 +18,10 @@ BATCH_MESSAGES = 1000
 IN_FLIGHT_MESSAGES = 900
 """Once 1,000 packets wait for a client, a stock Mosquitto drops any more, but counts them as in flight."""
 IDLE_WAIT_S = 0.1
-GATHER_S = 0.05
+GATHER_LOOKS, GATHER_LOOK_S = 5, 0.01
 """One commit for fifty messages costs little more than one for each."""
+ENOUGH_MESSAGES = IN_FLIGHT_MESSAGES // 6
+"""Waiting for more would fill the window, and the broker would drop what follows."""
 
 Store = Callable[[Sequence[Delivery]], int]
 """As `store_deliveries`."""
@@ -54,9 +56,10 @@ class Ingest(Listener):
     def step(self, lane: int) -> None:
         with self._gathering:
             self.inbox.wait(IDLE_WAIT_S)
-            if self.inbox.size < self._batch_messages // 2 or not self.next_batch(lane):
-                time.sleep(GATHER_S)
-            batch = self.next_batch(lane)
+            for _ in range(GATHER_LOOKS):
+                if len(batch := self.next_batch(lane)) >= ENOUGH_MESSAGES:
+                    break
+                time.sleep(GATHER_LOOK_S)
         self.store(batch, lane)
 
     def next_batch(self, lane: int = 0) -> list[Delivery]:
