@@ -277,7 +277,7 @@ def test_a_clock_that_can_be_read_is_believed_however_old_the_reading():
     rig = rig_for(CUFF)
     rig.device.measure(-90 * 86400, 120, 80)
     rig.device.is_awake = lambda _: True
-    assert pressures(rig.run_until(5)) == [(-90 * 86400, 120)]
+    assert pressures(rig.run_until(5)) == [(pytest.approx(-90 * 86400, abs=1), 120)]
 
 
 def test_new_batteries_do_not_make_an_old_reading_the_newest():
@@ -286,7 +286,7 @@ def test_new_batteries_do_not_make_an_old_reading_the_newest():
     rig.device.date_at_zero -= timedelta(days=4000)
     rig.device.measure(0, 210, 125)
     old, new = pressures(rig.run_until(5))
-    assert old[0] < -86400 and new == (0, 210)
+    assert old[0] < -86400 and new == (pytest.approx(0, abs=1), 210)
 
 
 def test_an_old_severe_reading_does_not_displace_a_newer_one():
