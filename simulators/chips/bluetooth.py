@@ -186,7 +186,7 @@ class BloodPressureCuff(Peripheral):
 
     def __init__(self, date_at_zero: datetime) -> None:
         super().__init__(uuid(0x2A35), uuid(0x2A2B))
-        self.date_at_zero = date_at_zero
+        self.date_at_zero = date_at_zero.replace(microsecond=0)  # So that every run rounds alike.
         self.uses_kpa = False
         self._memory: list[tuple[float, bytes]] = []
         self._sent = 0
